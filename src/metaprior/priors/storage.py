@@ -24,6 +24,7 @@ from metaprior.priors.prior import Prior
 from metaprior.priors.sources import Sources
 
 FORMAT = "metaprior"
+KIND = "prior"
 VERSION = 1
 MOST_BYTES = 200 * 2**20
 
@@ -32,7 +33,7 @@ type Document = dict[str, Any]
 
 
 def save(prior: Prior, path: Where) -> None:
-    write_document(path, "prior", prior_to_dict(prior))
+    write_document(path, KIND, prior_to_dict(prior), version=VERSION)
 
 
 def load(path: Where) -> Prior:
@@ -40,12 +41,12 @@ def load(path: Where) -> Prior:
     with reading(path):
         if "meta" in document and "comp" in document:
             return _from_rbest(document)
-        return prior_from_dict(of_kind(document, "prior"))
+        return prior_from_dict(of_kind(document, KIND, newest=VERSION))
 
 
-def write_document(path: Where, kind: str, body: Mapping[str, Any]) -> None:
-    """Write `body` under the format's header, one entry a line."""
-    document = {"format": FORMAT, "version": VERSION, "kind": kind, "metaprior": __version__}
+def write_document(path: Where, kind: str, body: Mapping[str, Any], version: int = 1) -> None:
+    """Write `body` under the format's header, one entry a line. Each kind has its own versions."""
+    document = {"format": FORMAT, "version": version, "kind": kind, "metaprior": __version__}
     lines = [
         f"  {json.dumps(key)}: {json.dumps(value, default=lambda v: v.tolist(), allow_nan=False)}"
         for key, value in (document | dict(body)).items()
@@ -73,17 +74,17 @@ def read_document(path: Where) -> Document:
         return document
 
 
-def of_kind(document: Document, kind: str) -> Document:
-    """The document, if this release can read it and it holds a `kind`."""
+def of_kind(document: Document, kind: str, newest: int = 1) -> Document:
+    """The document, if it holds a `kind` in a version up to `newest`."""
     if document.get("format") != FORMAT:
         raise MetapriorError("It is neither a saved prior nor a mixture from RBesT.")
-    if _typed(document["version"], int) > VERSION:
-        raise MetapriorError(
-            f"It has format version {document['version']}, from a newer metaprior. This release "
-            f"reads up to version {VERSION}: upgrade metaprior."
-        )
     if document["kind"] != kind:
         raise MetapriorError(f"It holds a {document['kind']!r}, not a {kind!r}.")
+    if _typed(document["version"], int) > newest:
+        raise MetapriorError(
+            f"It has format version {document['version']}, from a newer metaprior. This release "
+            f"reads up to version {newest}: upgrade metaprior."
+        )
     return document
 
 
