@@ -1,0 +1,115 @@
+"""The one way in which metaprior writes a file.
+
+A writer replaces only a file of the kind that it writes itself, which it knows by its content. So
+a slip of the hand cannot cost anyone a registry or a table of studies, and no writer needs a list
+of its inputs.
+
+    files.write(path, text, files.SAVED_PRIOR)    # A path that the user chose.
+    files.require_writable(path, files.REPORT)    # The same checks alone, before long work.
+    files.overwrite(path, content)                # A path of our own, such as a cache's.
+
+Each expands `~`, and raises a `MetapriorError` that names the path and the cause. A write is all
+or nothing: whatever stops it, the old file stays whole. It goes through a link to the file that
+the link names, and a file that is replaced keeps its permissions.
+"""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from metaprior.errors import MetapriorError
+
+type Where = str | os.PathLike[str]
+
+# Every mark lies well within this many bytes of the start.
+HEAD_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind of file that metaprior writes, and a pattern that only its first bytes hold."""
+
+    name: str
+    mark: bytes
+
+
+# Also a pilot's prior: both have the header of `priors.storage`.
+SAVED_PRIOR = Kind("a saved prior", rb'\A\s*\{\s*"format":\s*"metaprior"')
+# Two lines of the head of report.html, which every release has had.
+REPORT = Kind(
+    "a report by metaprior",
+    rb"style-src 'unsafe-inline'; img-src data:\">\s*<link rel=\"icon\" href=\"data:,\">",
+)
+
+
+def write(path: Where, content: str | bytes, kind: Kind) -> Path:
+    """Write a new file, or replace an empty one or one of this `kind`. Text is saved as UTF-8."""
+    require_writable(path, kind)
+    return overwrite(path, content)
+
+
+def require_writable(path: Where, kind: Kind) -> None:
+    """Raise the error that `write` would, as far as it can be known without writing."""
+    with _writing(path):
+        target = _target(path)
+        if not target.exists():
+            return
+        with target.open("rb") as file:
+            head = file.read(HEAD_BYTES)
+    if head and not re.search(kind.mark, head):
+        raise MetapriorError(
+            f"Cannot write {path}: a file of that name exists, and is not {kind.name}. "
+            "Choose another name, or delete that file first."
+        )
+
+
+def overwrite(path: Where, content: str | bytes) -> Path:
+    """Write a file, whatever it held. The caller must know that nothing of the user's is lost."""
+    # A name read from a file system can hold half a character, which UTF-8 cannot.
+    data = content.encode("utf-8", "replace") if isinstance(content, str) else content
+    with _writing(path):
+        target = _target(path)
+        draft = target.with_name(f".metaprior-{os.urandom(8).hex()}.tmp")
+        try:
+            with draft.open("xb") as file:
+                if target.exists():
+                    shutil.copymode(target, draft)
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            with suppress(OSError):
+                draft.unlink()
+    return Path(path).expanduser()
+
+
+def _target(path: Where) -> Path:
+    """The file behind any links, if a plain file may be put there."""
+    target = Path(path).expanduser().resolve()
+    if not target.parent.is_dir():
+        raise MetapriorError(f"Cannot write {path}: there is no folder {target.parent}.")
+    if target.is_dir():
+        raise MetapriorError(f"Cannot write {path}: it is a folder. Name a file in it.")
+    if target.exists() and not target.is_file():
+        raise MetapriorError(f"Cannot write {path}: it is not a plain file. Choose another name.")
+    # Renaming asks only for the folder's permission, and would pass over the file's own.
+    if target.exists() and not os.access(target, os.W_OK):
+        raise MetapriorError(f"Cannot write {path}: it is read-only. Choose another name.")
+    return target
+
+
+@contextmanager
+def _writing(path: Where) -> Iterator[None]:
+    try:
+        yield
+    except MetapriorError:
+        raise
+    except OSError as error:
+        raise MetapriorError(f"Cannot write {path}: {error.strerror or error}.") from None
+    except (RuntimeError, ValueError) as error:  # A loop of links, an unknown ~user, or a null.
+        raise MetapriorError(f"Cannot write {path}: {error}.") from None
