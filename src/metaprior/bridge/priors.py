@@ -13,6 +13,7 @@ from metaprior.priors.distribution import Distribution
 from metaprior.priors.families import LOG_FLAT, NORMAL
 from metaprior.priors.links import IDENTITY, Link, working_scale
 from metaprior.priors.mixture import FEW, Mixture
+from metaprior.priors.prior import Prior
 from metaprior.spec.hyperpriors import Hyperprior
 
 type Tensor = Any
@@ -34,6 +35,22 @@ def bambi_prior(distribution: Distribution, link: Link, *, scores: bool = False)
     return bambi.Prior(
         label, dist=Variable(distribution, link, scores and sharp(distribution, link))
     )
+
+
+def from_prior(prior: Prior, scale: Link, *, stated: bool) -> bambi.Prior:
+    """What `Prior.to_bambi` returns. `stated` says whether its user named the scale."""
+    made = bambi_prior(prior.distribution, scale)
+    made.origin = Origin(prior, scale, stated)
+    return made
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """What a bambi.Prior was made from, by which our own models see its scale."""
+
+    prior: Prior
+    scale: Link
+    stated: bool
 
 
 def sharp(distribution: Distribution, link: Link) -> bool:

@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
 from typing import Any
@@ -79,6 +80,24 @@ def convergence(idata: Any) -> Convergence:
     return Convergence(float(r_hat), float(ess), divergences, shape[0] * shape[1])
 
 
+def check_seed(seed: int | None) -> None:
+    if seed is not None and (not isinstance(seed, int | np.integer) or seed < 0):
+        raise MetapriorError(f"A seed is a whole number from 0 up, not {seed!r}.")
+
+
+def until_converged(run: Callable[[Attempt], Any], attempts: tuple[Attempt, ...]) -> Any:
+    """The draws of the first attempt that converges, or else a ConvergenceError."""
+    for attempt in attempts:
+        idata = run(attempt)
+        if not (faults := "; ".join(convergence(idata).faults)):
+            return idata
+        log.warning("NUTS has not converged (%s).", faults)
+    raise ConvergenceError(
+        f"NUTS did not converge in {len(attempts)} attempts with ever safer settings: {faults}. "
+        "Give the SDs and coefficients tighter priors, or drop a term that the data cannot inform."
+    )
+
+
 def sample(
     model: bambi.Model | pm.Model,
     *,
@@ -88,9 +107,9 @@ def sample(
     attempts: tuple[Attempt, ...] = ATTEMPTS,
 ) -> Any:
     """Converged draws as a DataTree, or else a ConvergenceError."""
-    if seed is not None and (not isinstance(seed, int | np.integer) or seed < 0):
-        raise MetapriorError(f"A seed is a whole number from 0 up, not {seed!r}.")
-    for attempt in attempts:
+    check_seed(seed)
+
+    def run(attempt: Attempt) -> Any:
         options = {
             "draws": attempt.draws,
             "tune": attempt.tune,
@@ -102,19 +121,14 @@ def sample(
             "nuts": {"target_accept": attempt.target_accept, "adaptation": attempt.adaptation},
         }
         if isinstance(model, pm.Model):
-            idata = pm.sample(model=model, nuts_sampler="nutpie", **options)
-        else:
-            if attempt.centred:
-                model = copy(model)
-                model.noncentered, model.built = False, False
-            with warnings.catch_warnings():
-                # Bambi's own use of xarray is nothing that our users can act on.
-                warnings.filterwarnings("ignore", category=FutureWarning, module="bambi")
-                idata = model.fit(inference_method="nutpie", **options)
-        if not (faults := "; ".join(convergence(idata).faults)):
-            return idata
-        log.warning("NUTS has not converged (%s).", faults)
-    raise ConvergenceError(
-        f"NUTS did not converge in {len(attempts)} attempts with ever safer settings: {faults}. "
-        "Give the SDs and coefficients tighter priors, or drop a term that the data cannot inform."
-    )
+            return pm.sample(model=model, nuts_sampler="nutpie", **options)
+        chosen = model
+        if attempt.centred:
+            chosen = copy(model)
+            chosen.noncentered, chosen.built = False, False
+        with warnings.catch_warnings():
+            # Bambi's own use of xarray is nothing that our users can act on.
+            warnings.filterwarnings("ignore", category=FutureWarning, module="bambi")
+            return chosen.fit(inference_method="nutpie", **options)
+
+    return until_converged(run, attempts)
