@@ -95,7 +95,7 @@ def test_verify_finds_what_is_new_in_the_selection(registry, saved):
     registry.add("herring-lm", [{"id": "new", "lm": 17, "sea": "BALTIC", "series": "new"}])
     registry.update("herring-lm", {"id": ["h02"], "lm": [15.5]})
     verdict = result("verify", saved)
-    assert verdict["agrees"] and verdict["latest_revision"] == 4
+    assert verdict["agrees"] and verdict["latest_revision"] == 5
     assert (verdict["added"], verdict["changed"], verdict["retracted"]) == (["new"], ["h02"], [])
 
 

@@ -1,8 +1,10 @@
 import os
+import signal
 import sqlite3
 import subprocess
 import sys
 import tempfile
+import threading
 from contextlib import closing
 from pathlib import Path
 
@@ -16,11 +18,12 @@ FROZEN = Path(__file__).parent / "frozen"
 
 # Forking from one process that has done its imports makes many writers cheap.
 PRELUDE = """
-import os, random, resource, signal, sys, time
+import logging, os, random, resource, signal, sys, time
 from metaprior.errors import MetapriorError
 from metaprior.registry.registry import Registry
 
 path = sys.argv[1]
+logging.disable()  # On a busy machine, a writer may say that it waits.
 
 def batch(label, size):
     return {"id": [f"{label}.{i}" for i in range(size)], "y": range(size), "batch": label}
@@ -122,6 +125,59 @@ print(len(Registry(path).studies("x")))
     assert ["folder that you may write to" in message for message in messages] == [True, True]
 
 
+@posix
+@pytest.mark.parametrize("command", [["show", "cod"], ["retract", "cod", "a"]])
+def test_a_command_says_that_it_waits_and_ctrl_c_stops_it(stocked, command):
+    script = (
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
+        "from metaprior.cli import main; main()"
+    )
+    with closing(sqlite3.connect(stocked.path)) as db:
+        db.execute("BEGIN EXCLUSIVE")
+        arguments = [sys.executable, "-c", script, "registry", *command]
+        with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as waiting:
+            try:
+                assert "Waiting for the registry" in waiting.stderr.readline()
+                waiting.send_signal(signal.SIGINT)
+                assert waiting.wait(timeout=20) == 130
+                assert "Traceback" not in waiting.stderr.read()
+            finally:
+                waiting.kill()
+    assert stocked.head("cod").number == 1
+
+
+@pytest.mark.parametrize("lock", ["BEGIN", "BEGIN IMMEDIATE", "BEGIN EXCLUSIVE"])
+def test_a_change_goes_in_when_the_lock_is_lifted(stocked, lock):
+    db = sqlite3.connect(stocked.path, check_same_thread=False)
+    db.execute(lock)
+    db.execute("SELECT * FROM rows").fetchall()
+    threading.Timer(0.4, db.close).start()
+    stocked.retract("cod", "a")
+    assert stocked.head("cod").size == 2
+
+
+def test_a_refused_first_change_leaves_a_registry_that_opens(registry):
+    with pytest.raises(MetapriorError, match="no studies"):
+        registry.add("x", [])
+    assert "x" not in registry
+    assert registry.add("x", {"y": [1]}).revision == 1
+
+
+def test_the_journal_of_a_lost_registry_is_not_played_into_a_new_one(registry):
+    Path(f"{registry.path}-journal").write_bytes(b"pages")
+    with pytest.raises(MetapriorError, match="is gone"):
+        registry.add("x", {"y": [1]})
+
+
+@posix
+def test_a_path_reaches_sqlite_as_it_is_written(tmp_path):
+    """Two slashes start a network path, and the other signs would mean something in a URI."""
+    registry = Registry(f"/{tmp_path}/a b%20#c?mode=ro")
+    registry.add("x", {"y": [1]})
+    assert registry.head("x").size == 1
+    assert os.listdir(tmp_path) == ["a b%20#c?mode=ro"]
+
+
 def execute(path, statement):
     with closing(sqlite3.connect(path)) as db, db:
         db.execute(statement)
@@ -138,6 +194,7 @@ DAMAGE = {
         lambda p: p.write_bytes(p.read_bytes().replace(b"52.25", b"12.25")),
         "checksum",
     ),
+    "emptied": (lambda p: p.write_bytes(b""), "is an empty file"),
     "newer": (lambda p: execute(p, "PRAGMA user_version = 2"), "newer metaprior"),
     "foreign": (lambda p: execute(p, "PRAGMA application_id = 0"), "another program's"),
 }

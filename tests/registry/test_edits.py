@@ -33,8 +33,8 @@ def test_bundled_collections_are_described_and_fit_their_formulas(registry, name
 def test_a_bundled_collection_is_copied_in_by_its_first_change(registry):
     bundled = registry.studies("herring-lm")
     assert not registry.add("herring-lm", bundled)
-    assert registry.retract("herring-lm", "H01").revision == 2
-    copied = registry.studies("herring-lm", revision=1)
+    assert registry.retract("herring-lm", "H01").revision == 3
+    copied = registry.studies("herring-lm", revision=2)
     pd.testing.assert_frame_equal(copied, bundled)
     assert copied.attrs == bundled.attrs
     assert len(registry.studies("herring-lm")) == 53

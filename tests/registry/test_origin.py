@@ -15,7 +15,7 @@ def baltic(registry):
 def test_untouched_rows_claim_their_revision(baltic, tmp_path):
     baltic.assign(remark="x", sex="?").to_parquet(tmp_path / "copy")
     origin = origin_of(pd.read_parquet(tmp_path / "copy"), USED)
-    assert (origin.collection, origin.revision, origin.units) == ("herring-lm", 1, "cm")
+    assert (origin.collection, origin.revision, origin.units) == ("herring-lm", 2, "cm")
     assert origin.where == (("sea", ("Baltic",)),)
 
 

@@ -69,23 +69,42 @@ def require_writable(path: Where, kind: Kind) -> None:
 
 def overwrite(path: Where, content: str | bytes) -> Path:
     """Write a file, whatever it held. The caller must know that nothing of the user's is lost."""
-    # A name read from a file system can hold half a character, which UTF-8 cannot.
-    data = content.encode("utf-8", "replace") if isinstance(content, str) else content
     with _writing(path):
         target = _target(path)
-        draft = target.with_name(f".metaprior-{os.urandom(8).hex()}.tmp")
-        try:
-            with draft.open("xb") as file:
-                if target.exists():
-                    shutil.copymode(target, draft)
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
+        with _drafted(target, content) as draft:
             draft.replace(target)
-        finally:
-            with suppress(OSError):
-                draft.unlink()
     return Path(path).expanduser()
+
+
+def create(path: Path, content: bytes) -> None:
+    """Make a file whole, unless another process is first. An `OSError` is left to the caller."""
+    target = Path(os.path.realpath(path))
+    with _drafted(target, content) as draft:
+        try:
+            os.link(draft, target)  # Unlike renaming, this never replaces a file.
+        except OSError:
+            if not target.exists():  # The disk has no hard links, as on a memory stick.
+                draft.rename(target)
+
+
+@contextmanager
+def _drafted(target: Path, content: str | bytes) -> Iterator[Path]:
+    """The content, safely on the disk beside its target under a passing name."""
+    # A name read from a file system can hold half a character, which UTF-8 cannot.
+    data = content.encode("utf-8", "replace") if isinstance(content, str) else content
+    draft = target.with_name(f".metaprior-{os.urandom(8).hex()}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                with suppress(PermissionError):  # Some shared disks have no permissions to set.
+                    shutil.copymode(target, draft)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        yield draft
+    finally:
+        with suppress(OSError):
+            draft.unlink()
 
 
 def _target(path: Where) -> Path:

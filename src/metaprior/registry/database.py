@@ -1,11 +1,14 @@
 """The registry's SQLite file: its schema, its transactions, and what can go wrong with it."""
 
+import logging
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from zlib import crc32
 
+from metaprior.common import files
 from metaprior.errors import MetapriorError
 
 APPLICATION_ID = int.from_bytes(b"MPri")
@@ -13,6 +16,10 @@ SCHEMA_VERSION = 1
 CURRENT = 2**31 - 1
 """The `until` of a row that no revision has replaced or retracted."""
 WAIT_SECONDS = 3600
+QUIET_SECONDS = 1
+"""A wait for a lock is announced after this long. Most changes take less."""
+TRY_SECONDS = 0.1
+"""SQLite is deaf to Ctrl-C while it waits, so it waits only this long at a time."""
 
 # A row is visible in the revisions from `since` to just before `until`. Its cells never change.
 # `value` repeats the quantity, so that look-alikes are found without parsing every row.
@@ -43,16 +50,11 @@ class Damage(Exception):
 @contextmanager
 def reading(path: Path) -> Iterator[sqlite3.Connection]:
     """One consistent view of the registry. With no file, the view is of an empty one."""
-    with _explained(path):
-        if path.exists():
-            # Not mode=ro: a reader must be able to undo what a killed writer left half done.
-            with closing(_connect(path, "rw")) as db:
-                db.execute("BEGIN")
-                if _has_schema(db, path):
-                    yield db
-                    return
-        with closing(_empty()) as db:
-            yield db
+    with _explained(path), _connect(path) if path.exists() else in_memory() as db:
+        db.execute("BEGIN")
+        _in_turn(db, "SELECT 1 FROM sqlite_master", path)  # The first read takes the lock.
+        _require_registry(db, path)
+        yield db
 
 
 @contextmanager
@@ -62,19 +64,64 @@ def writing(path: Path, *, dry_run: bool, inspect: bool) -> Iterator[sqlite3.Con
     `inspect` first checks the whole file, which takes time in proportion to it.
     """
     with _explained(path):
-        if dry_run and not path.exists():
-            with closing(_empty()) as db:
-                yield db
-            return
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with closing(_connect(path, "rwc")) as db:
-            db.execute("PRAGMA cache_size = -100000")  # In KiB.
-            db.execute("BEGIN IMMEDIATE")
-            if not _has_schema(db, path):
-                _create(db)
-            elif inspect:
+        if not dry_run and not path.exists():
+            _create(path)
+        with _connect(path) if path.exists() else in_memory() as db:
+            _in_turn(db, "PRAGMA cache_size = -100000", path)  # In KiB.
+            _in_turn(db, "BEGIN IMMEDIATE", path)
+            _require_registry(db, path)
+            if inspect:
                 _inspect(db)
             yield db
+
+
+def commit(db: sqlite3.Connection, path: Path) -> None:
+    _in_turn(db, "COMMIT", path)  # It waits for readers to finish.
+
+
+def in_memory() -> closing[sqlite3.Connection]:
+    """An empty registry that has no file."""
+    db = sqlite3.connect(":memory:", isolation_level=None)
+    db.executescript(SCHEMA)
+    return closing(db)
+
+
+def _create(path: Path) -> None:
+    """The file comes with its schema, so that one of 0 bytes is always a sign of trouble."""
+    journal = path.with_name(f"{path.name}-journal")
+    if journal.exists() and not path.exists():
+        # SQLite would play the lost registry's journal into the new one.
+        raise MetapriorError(
+            f"The registry {path} is gone, but {journal.name} is still beside it. Put the registry "
+            "back, or delete that file to start a new one."
+        )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with in_memory() as db:
+        files.create(path, db.serialize())
+
+
+def _connect(path: Path) -> closing[sqlite3.Connection]:
+    # By its plain path, since SQLite refuses the URI of a Windows network path. And never
+    # read-only, since a reader must be able to undo what a killed writer left half done.
+    return closing(sqlite3.connect(path, timeout=TRY_SECONDS, isolation_level=None))
+
+
+def _in_turn(db: sqlite3.Connection, statement: str, path: Path) -> None:
+    """Run a statement that needs a lock, as soon as other programs allow."""
+    start, announced = time.monotonic(), False
+    while True:
+        try:
+            db.execute(statement)
+            return
+        except sqlite3.OperationalError as error:
+            waited = time.monotonic() - start
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or waited > WAIT_SECONDS:
+                raise
+        if waited > QUIET_SECONDS and not announced:
+            announced = True
+            logging.getLogger("metaprior").warning(
+                "Waiting for the registry %s, which another program has locked. Ctrl-C stops.", path
+            )
 
 
 def _inspect(db: sqlite3.Connection) -> None:
@@ -85,27 +132,14 @@ def _inspect(db: sqlite3.Connection) -> None:
         raise Damage("a row does not match its checksum")
 
 
-def _connect(path: Path, mode: str) -> sqlite3.Connection:
-    uri = f"{path.absolute().as_uri()}?mode={mode}"
-    return sqlite3.connect(uri, uri=True, timeout=WAIT_SECONDS, isolation_level=None)
-
-
-def _empty() -> sqlite3.Connection:
-    db = sqlite3.connect(":memory:", isolation_level=None)
-    _create(db)
-    return db
-
-
-def _create(db: sqlite3.Connection) -> None:
-    for statement in SCHEMA.split(";"):  # executescript would end the transaction.
-        db.execute(statement)
-
-
-def _has_schema(db: sqlite3.Connection, path: Path) -> bool:
+def _require_registry(db: sqlite3.Connection, path: Path) -> None:
     (application,) = db.execute("PRAGMA application_id").fetchone()
     (version,) = db.execute("PRAGMA user_version").fetchone()
     if application == 0 and not db.execute("SELECT 1 FROM sqlite_master").fetchone():
-        return False
+        raise MetapriorError(
+            f"The registry {path} is an empty file, as a failed copy or sync can leave. Restore it "
+            "from a backup. If it never held studies, delete it."
+        )
     if application != APPLICATION_ID:
         raise MetapriorError(f"{path} is another program's database. Choose another file.")
     if version > SCHEMA_VERSION:
@@ -113,7 +147,6 @@ def _has_schema(db: sqlite3.Connection, path: Path) -> bool:
             f"The registry {path} comes from a newer metaprior (format {version}; this one reads "
             f"up to {SCHEMA_VERSION}). It was left untouched. Upgrade metaprior to open it."
         )
-    return True
 
 
 @contextmanager

@@ -1,24 +1,13 @@
 """A collection's next revision, while it is being made."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from sqlite3 import Connection
-from typing import Any
+from dataclasses import dataclass, field
 
 from metaprior.errors import MetapriorError
-from metaprior.registry import package
 from metaprior.registry.contents import Columns, Contents, Metadata, Row
-from metaprior.registry.store import Revision, Store, Version
+from metaprior.registry.store import Store, Version
 from metaprior.tables import limits
 from metaprior.tables.labels import folded
-
-NAME_CHARACTERS = 100
-BUNDLED: dict[str, Any] = {
-    "author": "metaprior",
-    "action": "bundled",
-    "message": "Came with metaprior",
-}
 
 
 @dataclass(frozen=True)
@@ -65,32 +54,6 @@ class Draft:
     """The last version of each row in `put` that has had one."""
     look_alikes: Sequence[tuple[str, str]] = ()
     notes: Sequence[str] = ()
-
-
-def opened(db: Connection, name: str) -> Store:
-    """A collection that is about to change. A bundled one is copied in first."""
-    if not isinstance(name, str) or not name.strip() or len(name) > NAME_CHARACTERS:
-        raise MetapriorError(f"A collection's name is text of 1 to {NAME_CHARACTERS} characters.")
-    store = Store(db, folded(name))
-    if store.revision().number:
-        return store
-    if re.search(r"[/\\]|\.[a-z]{3,7}$", store.name):
-        raise MetapriorError(
-            f"Commands would take the name {name!r} for a file. Choose one like 'cod-lm', with no "
-            "slash and no file ending."
-        )
-    if store.name in package.bundled():
-        contents = package.read_package(package.bundled()[store.name])
-        draft = Draft(contents.metadata, contents.columns, keyed(contents.rows))
-        write(store, draft, **BUNDLED)
-    return store
-
-
-def bundled_revision(contents: Contents) -> Revision:
-    """The log of a bundled collection that has never been changed."""
-    size = len(contents.rows)
-    first = Revision(1, added=size, size=size, metadata=contents.metadata, columns=contents.columns)
-    return replace(first, **BUNDLED)
 
 
 def keyed(rows: Sequence[Row]) -> dict[str, Row]:

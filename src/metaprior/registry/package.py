@@ -25,15 +25,6 @@ DESCRIPTOR_BYTES = 5_000_000
 _RUNNABLE = re.compile(r"\s*[=+\-@＝＋－＠]|['\t\r]")
 
 
-def bundled() -> dict[str, Path]:
-    """The folder of each collection that comes with metaprior."""
-    package = Path(__file__).parents[1]
-    root = (
-        package / "bundled" if (package / "bundled").is_dir() else package.parents[1] / "registry"
-    )
-    return {path.parent.name: path.parent for path in sorted(root.glob(f"*/{DESCRIPTOR}"))}
-
-
 def is_package(path: Path) -> bool:
     return path.is_dir() or path.suffix.lower() == ".json"
 
@@ -49,6 +40,10 @@ def read_package(path: Path) -> Contents:
     except (KeyError, TypeError, ValueError) as error:
         raise _damaged(path, error) from None
     return Contents(name, revision, metadata_of(descriptor), columns, _rows(table, columns))
+
+
+def read_descriptor(path: Path) -> dict:
+    return open_package(path)[0]
 
 
 def open_package(path: Path) -> tuple[dict, Path]:

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import getpass
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from sqlite3 import Connection
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 from platformdirs import user_data_path
 
 from metaprior.errors import MetapriorError, suggestion
-from metaprior.registry import database, edits, package
+from metaprior.registry import bundled, database, edits, package
 from metaprior.registry.contents import Contents, Metadata
-from metaprior.registry.draft import Change, Draft, bundled_revision, opened, write
+from metaprior.registry.draft import Change, Draft, write
 from metaprior.registry.history import differences
 from metaprior.registry.imports import IMPORT, importing
 from metaprior.registry.intake import Source, offer_of
@@ -29,6 +31,17 @@ if TYPE_CHECKING:
     from metaprior.model import Model
 
 LOG = ["time", "author", "action", "message", "added", "changed", "retracted"]
+NAME_CHARACTERS = 100
+
+
+class Candidate(NamedTuple):
+    """What a collection's name and a revision's number may stand for."""
+
+    then: Contents
+    now: Contents
+    """The latest revision of the same history."""
+    bundled: bool
+    """Whether that history is the one that came with metaprior, and not the registry's own."""
 
 
 class Registry:
@@ -48,11 +61,11 @@ class Registry:
         return f"Registry({str(self.path)!r})"
 
     def __contains__(self, name: str) -> bool:
-        return folded(name) in package.bundled() or folded(name) in self.names()
+        return folded(name) in bundled.folders() or folded(name) in self.names()
 
     def names(self) -> list[str]:
         with database.reading(self.path) as db:
-            return sorted({*stored_names(db), *package.bundled()})
+            return sorted({*stored_names(db), *bundled.folders()})
 
     def collections(self) -> pd.DataFrame:
         """A row a collection: its name, size, revision and description."""
@@ -66,7 +79,7 @@ class Registry:
         """The latest revision's number, size and description, without reading its rows."""
         with database.reading(self.path) as db:
             head = Store(db, folded(name)).revision()
-        return head if head.number else bundled_revision(self._bundled(name))
+        return head if head.number else self._bundled_log(name)[-1]
 
     def contents(self, name: str, revision: int | None = None) -> Contents:
         """A collection's description and rows, now or at an earlier revision."""
@@ -74,9 +87,29 @@ class Registry:
             store = Store(db, folded(name))
             if latest := store.revision().number:
                 return store.contents(store.revision(_checked(name, revision, latest)))
-        contents = self._bundled(name)
-        _checked(name, revision, contents.revision)
-        return contents
+        return bundled.contents(folded(name), _checked(name, revision, self._bundled_count(name)))
+
+    def candidates(self, name: str, revision: int | None = None) -> list[Candidate]:
+        """Each history that has this revision: yours first, and then the bundled one.
+
+        Your edited copy of a bundled collection goes its own way, so a number can mean two things.
+        """
+        found = []
+        with database.reading(self.path) as db:
+            store = Store(db, folded(name))
+            head = store.revision()
+            if head.number and revision in (None, *range(1, head.number + 1)):
+                now = store.contents(head)
+                latest = revision in (None, head.number)
+                then = now if latest else store.contents(store.revision(int(revision or 0)))
+                found.append(Candidate(then, now, bundled=False))
+        count = len(bundled.revisions(store.name))
+        if count and revision in (None, *range(1, count + 1)):
+            then, now = (bundled.contents(store.name, at) for at in (int(revision or count), count))
+            found.append(Candidate(then, now, bundled=True))
+        if not found:
+            self.contents(name, revision)  # Raises, and says which of the two is unknown.
+        return found
 
     def studies(
         self,
@@ -186,7 +219,7 @@ class Registry:
             revisions = Store(db, folded(name)).log()
         return pd.DataFrame(
             {"revision": line.number, **{key: vars(line)[key] for key in LOG}, "studies": line.size}
-            for line in revisions or [self.head(name)]
+            for line in revisions or self._bundled_log(name)
         )
 
     def diff(self, name: str, old: int | None = None, new: int | None = None) -> pd.DataFrame:
@@ -202,10 +235,16 @@ class Registry:
         package.write_package(self.contents(name, revision), folder)
         return folder
 
-    def _bundled(self, name: str) -> Contents:
-        if folder := package.bundled().get(folded(name)):
-            return package.read_package(folder)
+    def _bundled_count(self, name: str) -> int:
+        if count := len(bundled.revisions(folded(name))):
+            return count
         raise MetapriorError(f"There is no collection {name!r}. {suggestion(name, self.names())}")
+
+    def _bundled_log(self, name: str) -> list[Revision]:
+        """The log that the first change will copy in. Until then it has no times."""
+        self._bundled_count(name)
+        with database.in_memory() as db:
+            return [replace(line, time="") for line in _opened(db, name).log()]
 
     def _write(
         self,
@@ -220,7 +259,7 @@ class Registry:
         with database.writing(self.path, dry_run=dry_run, inspect=not self._inspected) as db:
             self._inspected = True
             for name, draft in drafts.items():
-                store = opened(db, name)
+                store = _opened(db, name)
                 change = write(store, draft(store), **entry)
                 if store.name.startswith("fishbase-") and action in ("add", "update"):
                     from metaprior.fishbase.admission import require_placeable
@@ -230,8 +269,24 @@ class Registry:
                     change = replace(change, dry_run=True, preview=store.contents(store.revision()))
                 changes.append(change)
             if any(changes) and not dry_run:
-                db.execute("COMMIT")
+                database.commit(db, self.path)
         return changes
+
+
+def _opened(db: Connection, name: str) -> Store:
+    """A collection that is about to change. A bundled one is copied in first."""
+    if not isinstance(name, str) or not name.strip() or len(name) > NAME_CHARACTERS:
+        raise MetapriorError(f"A collection's name is text of 1 to {NAME_CHARACTERS} characters.")
+    store = Store(db, folded(name))
+    if store.revision().number:
+        return store
+    if re.search(r"[/\\]|\.[a-z]{3,7}$", store.name):
+        raise MetapriorError(
+            f"Commands would take the name {name!r} for a file. Choose one like 'cod-lm', with no "
+            "slash and no file ending."
+        )
+    bundled.copy_into(store)
+    return store
 
 
 def _checked(name: str, revision: int | None, latest: int) -> int:
