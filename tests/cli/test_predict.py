@@ -77,7 +77,7 @@ def test_priors_and_saving(predict):
         (["studies.csv"], "--formula"),
         (["studies.csv", "--formula", "est(y, sd) ~ 1"], "'sd'"),
         (["studies.csv", "--formula", "y ~ (1|"], "formula"),
-        (["studies.csv", "--formula", "y ~ 1", "--save", "studies.csv"], "holds the studies"),
+        (["studies.csv", "--formula", "y ~ 1", "--save", "studies.csv"], "is not a saved prior"),
     ],
 )
 def test_bad_input_exits_with_2_and_the_cause(predict, arguments, cause):

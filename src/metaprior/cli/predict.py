@@ -10,15 +10,24 @@ import typer
 from metaprior.cli.fishbase import for_species, require_species, write_species_report
 from metaprior.cli.options import (
     AsJson,
+    Columns,
+    DecimalMark,
+    Encoding,
+    Header,
+    Missing,
+    Pooled,
     RegistryPath,
     Revision,
+    Sep,
     Sheet,
     Where,
     assigned,
     grouped,
     print_json,
+    reading,
     say,
 )
+from metaprior.common import files
 from metaprior.errors import MetapriorError
 
 if TYPE_CHECKING:
@@ -70,21 +79,31 @@ def predict(
         Path | None, _option("--report", "FILE.html", "Write a report for a reviewer.")
     ] = None,
     sheet: Sheet = None,
+    header: Header = None,
+    sep: Sep = None,
+    encoding: Encoding = None,
+    decimal: DecimalMark = None,
+    missing: Missing = None,
+    columns: Columns = None,
+    pooled: Pooled = None,
     revision: Revision = None,
     registry: RegistryPath = None,
 ) -> None:
     """Give the prior for the next study."""
     from metaprior.cli import result
 
-    for output in (save, report):
-        if output and output.exists() and Path(source).exists() and output.samefile(source):
-            raise MetapriorError(f"{output} holds the studies. Write to another file.")
+    if save and report and save.expanduser().resolve() == report.expanduser().resolve():
+        raise MetapriorError(f"--save and --report both name {save}. Give each a file of its own.")
+    for output, kind in ((save, files.SAVED_PRIOR), (report, files.REPORT)):
+        if output:
+            files.require_writable(output, kind)
     options = {
         "priors": assigned(prior, "--prior"),
         "link": link,
         "units": units,
         "heterogeneity": heterogeneity,
     }
+    how = reading(sheet, header, sep, encoding, decimal, missing, columns, pooled)
     chosen = grouped(where, "--where")
     new_study: dict[str, Any] = assigned(at, "--at")
     basis: dict[str, Any] = {}
@@ -93,12 +112,12 @@ def predict(
         if species is None:
             if not (formula or new_study):
                 require_species(source)
-            model = _model(source, formula, chosen, sheet, revision, registry, options)
+            model = _model(source, formula, chosen, how, revision, registry, options)
             fit = model.fit(method, seed, progress=sys.stderr.isatty())
             predicted = fit.predict_prior(new_study)
         else:
             others = {"--formula": formula, "--at": at, "--prior": prior, "--link": link}
-            others |= {"--units": units, "--sheet": sheet}
+            others |= {"--units": units} | {f"--{name}": True for name in how}
             changed = {"--heterogeneity": heterogeneity != "normal", "--method": method != "auto"}
             fit, predicted, basis = for_species(
                 source,
@@ -133,7 +152,7 @@ def _model(
     source: str,
     formula: str | None,
     where: dict[str, list[str]],
-    sheet: str | None,
+    how: dict[str, Any],
     revision: int | None,
     registry: Path | None,
     options: dict[str, Any],
@@ -149,7 +168,7 @@ def _model(
     from metaprior.tables.read import read_studies
     from metaprior.tables.select import select
 
-    table = read_studies(path, sheet=sheet)
+    table = read_studies(path, **how)
     if revision is not None:
         raise MetapriorError("--revision is for a collection, not a file.")
     if formula is None:

@@ -38,6 +38,8 @@ class Estimates:
     """What the rows with errors say of `sigma`: their errors times the root of n."""
     resolution: float | None = None
     """Set if `variance` is only the error of rounding to this step."""
+    notes: tuple[str, ...] = ()
+    """What looks amiss in the reported errors."""
 
     @property
     def alone(self) -> bool:

@@ -24,19 +24,23 @@ SAMPLE = 200
 """The number of rows by which a file's layout is judged."""
 
 
-def text_grid(content: bytes) -> tuple[Grid, str]:
+def text_grid(
+    content: bytes, encoding: str | None = None, sep: str | None = None
+) -> tuple[Grid, str]:
     """The rows, and the separator."""
     import chardet
 
-    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=ENCODINGS)
+    if encoding is None:
+        found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=ENCODINGS)
+        encoding = found["encoding"]
     try:
-        text = content.decode(found["encoding"] or "")
+        text = content.decode(encoding or "").removeprefix("\ufeff")
     except (LookupError, UnicodeDecodeError):
         raise MetapriorError(
             "It is not text in a usual encoding. Save it as CSV UTF-8, Excel or Parquet."
         ) from None
     limits.check_shape(max(text.count("\n"), text.count("\r")) - SAMPLE, 1, "It")
-    separator = _separator(text[:100_000])
+    separator = sep or _separator(text[:100_000])
     lines = io.StringIO(text, newline="")
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     grid: Grid = []

@@ -1,6 +1,7 @@
 """Names of columns and levels, in which letter case and stray spaces do not matter."""
 
 import re
+import shlex
 import unicodedata
 from collections.abc import Hashable, Iterable
 
@@ -104,3 +105,12 @@ def rows_named(table: pd.DataFrame, which: np.ndarray) -> str:
         for row in np.flatnonzero(which)
     ]
     return ("row " if len(names) == 1 else "rows ") + listed(names, 5)
+
+
+def blank_refusal(table: pd.DataFrame, name: str, blank: np.ndarray) -> MetapriorError:
+    """The error for blanks in a column that a model needs, with the ways out."""
+    return MetapriorError(
+        f"{name!r} is blank in {rows_named(table, blank)}. Fill it in, or leave those rows out "
+        f"with --where {shlex.quote(name + '!=')}; in Python, with where={{{name + '!'!r}: ''}} "
+        "for a collection, or dropna() for a table."
+    )

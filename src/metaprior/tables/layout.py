@@ -15,6 +15,7 @@ from metaprior.tables import limits
 from metaprior.tables.grids import SAMPLE, Grid
 from metaprior.tables.labels import folded, text_of
 from metaprior.tables.numbers import NO_NUMBER, Mark, decimal_mark, is_number, read_numbers
+from metaprior.tables.options import Stated
 
 MOST_TITLE_ROWS = 30
 SUMMARY = re.compile(r"(grand |sub-?)?totals?|sum|summe|gesamt|mean|average|median|overall|pooled")
@@ -32,7 +33,7 @@ class Layout:
     """By column, from a row of units."""
 
 
-def find_table(grid: Grid) -> Layout:
+def find_table(grid: Grid, stated: Stated, studies: bool = True) -> Layout:
     """Messages count rows as a spreadsheet does, from the top of the sheet."""
     limits.check_shape(len(grid) - SAMPLE, max(map(len, grid), default=0), "It")
     lines = [line for line, row in enumerate(grid) if _has_cells(row)]
@@ -41,19 +42,42 @@ def find_table(grid: Grid) -> Layout:
         raise MetapriorError(
             "It has no studies. It needs a row of column names, then a row a study."
         )
-    top = _header(sample, lines)
-    header, lines = sample[top], lines[top + 1 :]
+    numbered = [i for i, row in enumerate(sample[:MOST_TITLE_ROWS]) if _counts_columns(row)]
+    if (
+        stated.header is None
+        and not studies
+        and numbered
+        and not any(is_number(cell) for row in sample[: numbered[0]] for cell in row)
+        and len(list(filter(_filled, sample[numbered[0] - 1] if numbered[0] else []))) < 2
+    ):
+        header, lines = sample[numbered[0]], lines[numbered[0] + 1 :]
+    elif stated.header is None:
+        top = _header(sample, lines)
+        header, lines = sample[top], lines[top + 1 :]
+    elif not stated.header:
+        header = list(stated.columns or map(_letter, range(max(map(len, sample)))))
+    elif stated.header[-1] - 1 in lines:
+        header = grid[stated.header[-1] - 1]
+        lines = [line for line in lines if line >= stated.header[-1]]
+    else:
+        raise MetapriorError(f"Row {stated.header[-1]} is empty, so it is not the header.")
+    if not studies and lines:
+        if all(len(grid[line]) == len(header) + 1 for line in lines):
+            header = ["", *header]
+        lines = [line for line in range(lines[0], len(grid)) if grid[line]]
     _require_names(header, grid, lines)
     notes: list[str] = []
     kept = _kept_columns(header, [grid[line] for line in lines], notes)
+    if stated.columns:
+        kept = [i for i, name in enumerate(header) if folded(name) in map(folded, stated.columns)]
     if len(kept) < len(header):
         grid = [[row[i] for i in kept if i < len(row)] for row in grid]
         lines = [line for line in lines if _has_cells(grid[line])]
     names = [" ".join(text_of(header[i]).split()) for i in kept]
     header = [header[i] for i in kept]
-    lines = [line for line in lines if grid[line] != header]
+    lines = [line for line in lines if grid[line] != header or not studies]
     units: dict[str, str] = {}
-    if len(lines) > 1 and _is_units(grid[lines[0]], grid[lines[1]]):
+    if studies and len(lines) > 1 and _is_units(grid[lines[0]], grid[lines[1]]):
         notes.append(f"Left out row {lines[0] + 1}, which gives units.")
         units = dict(zip(names, map(text_of, grid[lines.pop(0)]), strict=False))
     lines = _without_footnotes(grid, lines, notes)
@@ -61,14 +85,28 @@ def find_table(grid: Grid) -> Layout:
         raise MetapriorError("It has column names, but no studies under them.")
     texts = (cell for line in lines[:SAMPLE] for cell in grid[line] if isinstance(cell, str))
     mark = decimal_mark(islice(texts, 20 * SAMPLE))
-    lines = _without_summaries(grid, lines, mark, notes)
+    if studies and stated.pooled is None:
+        lines = _without_summaries(grid, lines, mark, notes)
+    else:
+        lines = [line for line in lines if line + 1 not in (stated.pooled or ())]
     rows, width = [grid[line] for line in lines], len(names)
     rows = [row if len(row) >= width else row + [""] * (width - len(row)) for row in rows]
     columns = [_series(list(map(itemgetter(i), rows))) for i in range(width)]
     names = [name or f"column {_letter(i)}" for name, i in zip(names, kept, strict=True)]
+    for name, code in stated.missing or ():
+        for i, column in enumerate(columns):
+            if name is None or folded(name) == folded(names[i]):
+                columns[i] = column.mask(column.map(folded) == folded(code), "")
     if not _filled(header[0]) and len(names) > 1:
         names, columns = _with_row_names(names, columns)
     return Layout(names, columns, mark, notes, units)
+
+
+def _counts_columns(row: list) -> bool:
+    names = [text_of(cell).strip() for cell in row if _filled(cell)]
+    names = names[1:] if names and not is_number(names[0]) else names
+    counters = (list(map(str, range(first, first + len(names)))) for first in (0, 1))
+    return bool(names) and names in counters
 
 
 def _filled(cell: Any) -> bool:

@@ -2,9 +2,10 @@
 
 import io
 import os
+from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Unpack
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from metaprior.tables.grids import SAMPLE, Grid, text_grid, workbook_grids
 from metaprior.tables.labels import folded, require_distinct_names, text_of
 from metaprior.tables.layout import find_table
 from metaprior.tables.numbers import BLANKS, Mark, decimal_mark, is_number, numbers_in, read_numbers
+from metaprior.tables.options import Missing, ReadOptions, Rows, Stated, checked
 from metaprior.tables.units import with_units
 
 CELL = (str, float, Decimal)
@@ -23,7 +25,16 @@ CELL = (str, float, Decimal)
 
 
 def read_studies(
-    path: str | os.PathLike, *, sheet: str | None = None, decimal: Literal[".", ","] | None = None
+    path: str | os.PathLike,
+    *,
+    sheet: str | None = None,
+    header: Rows | None = None,
+    sep: str | None = None,
+    encoding: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    missing: Missing | None = None,
+    columns: str | Sequence[str] | None = None,
+    pooled: Rows | None = None,
 ) -> pd.DataFrame:
     """Read a CSV, TSV, Excel, OpenDocument or Parquet file with a row a study.
 
@@ -38,19 +49,40 @@ def read_studies(
     decimal
         The decimal mark, if the file does not show it.
     """
+    stated = checked(
+        ReadOptions(
+            sheet=sheet,
+            header=header,
+            sep=sep,
+            encoding=encoding,
+            decimal=decimal,
+            missing=missing,
+            columns=columns,
+            pooled=pooled,
+        )
+    )
+    return _read(path, stated, studies=True)
+
+
+def read_matrix(path: str | os.PathLike, **options: Unpack[ReadOptions]) -> pd.DataFrame:
+    """Like `read_studies`, where rows count by position and columns may be named 1, 2, 3."""
+    return _read(path, checked(options), studies=False)
+
+
+def _read(path: str | os.PathLike, stated: Stated, studies: bool) -> pd.DataFrame:
     if not isinstance(path, str | os.PathLike):
         raise MetapriorError(f"Give the path of a file, not a {type(path).__name__}.")
-    if decimal not in (".", ",", None):
-        raise MetapriorError(f"The decimal mark is '.' or ',', not {decimal!r}.")
     content = limits.file_bytes(Path(path).expanduser())
     try:
         if content.startswith(b"PAR1"):
-            return _from_parquet(content, decimal)
+            return _from_parquet(content, stated.decimal)
         if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-            return _from_grid(_only_table(workbook_grids(content, sheet)), decimal, None)
-        grid, separator = text_grid(content)
+            return _from_grid(
+                _only_table(workbook_grids(content, stated.sheet)), stated, None, studies
+            )
+        grid, separator = text_grid(content, stated.encoding, stated.sep)
         # Semicolons come from places where 1.355 may be a thousand and more.
-        return _from_grid(grid, decimal, "?" if separator == ";" else None)
+        return _from_grid(grid, stated, "?" if separator == ";" else None, studies)
     except MetapriorError as error:
         raise MetapriorError(f"{path}: {error}") from None
 
@@ -70,8 +102,8 @@ def _only_table(sheets: dict[str, Grid]) -> Grid:
     return sheets[tables[0]]
 
 
-def _from_grid(grid: Grid, decimal: Mark, otherwise: Mark) -> pd.DataFrame:
-    layout = find_table(grid)
+def _from_grid(grid: Grid, stated: Stated, otherwise: Mark, studies: bool) -> pd.DataFrame:
+    layout, decimal = find_table(grid, stated, studies), stated.decimal
     require_distinct_names(layout.names)
     cells = pd.DataFrame(dict(zip(layout.names, layout.columns, strict=True)))
     table = _typed(cells, decimal or layout.mark or otherwise)

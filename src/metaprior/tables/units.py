@@ -25,8 +25,15 @@ def with_units(table: pd.DataFrame, row: Mapping[str, str]) -> pd.DataFrame:
     return table
 
 
-def stated_units(table: pd.DataFrame, value_column: str | None) -> str | None:
-    """The one unit in a column such as `units` or `lm_unit`. Mixed units are an error."""
+def stated_units(
+    table: pd.DataFrame, value_column: str | None, given: str | None = None
+) -> str | None:
+    """The one unit in a column such as `units` or `lm_unit`. Mixed units are an error.
+
+    Units that are `given` overrule the column, and the result is then None.
+    """
+    if given is not None:
+        return None
     value = folded(value_column)
     names = {n.replace("_", " ") for n in ("unit", "units", f"{value} unit", f"{value} units")}
     for name in table.columns.tolist():

@@ -1,0 +1,129 @@
+"""What a user states about a file. Each statement takes the place of a guess."""
+
+import codecs
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Literal, TypedDict
+
+from metaprior.errors import MetapriorError
+from metaprior.tables.labels import text_of
+
+type Rows = int | Sequence[int] | Literal[False]
+type Codes = str | float | Sequence[str | float]
+type Missing = Codes | Mapping[str | None, Codes]
+
+SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+class ReadOptions(TypedDict, total=False):
+    """The keywords of `read_studies`, for the functions that hand them on."""
+
+    sheet: str | None
+    header: Rows | None
+    sep: str | None
+    encoding: str | None
+    decimal: Literal[".", ","] | None
+    missing: Missing | None
+    columns: str | Sequence[str] | None
+    pooled: Rows | None
+
+
+@dataclass(frozen=True)
+class Stated:
+    """The options, checked and in one form each. None leaves the matter to a guess."""
+
+    sheet: str | None = None
+    header: tuple[int, ...] | None = None
+    """Rows counted from 1; empty if there is no header."""
+    sep: str | None = None
+    encoding: str | None = None
+    decimal: Literal[".", ","] | None = None
+    missing: tuple[tuple[str | None, str], ...] | None = None
+    """Pairs of a column's name, or None for every column, and a code."""
+    columns: tuple[str, ...] | None = None
+    pooled: tuple[int, ...] | None = None
+
+
+def option(name: str) -> str:
+    """How a message names an option, to users of Python and of the commands alike."""
+    return f"{name}= or --{name}"
+
+
+def checked(options: ReadOptions) -> Stated:
+    if (decimal := options.get("decimal")) not in (".", ",", None):
+        raise MetapriorError(f"The decimal mark is '.' or ',', not {decimal!r}.")
+    sheet = options.get("sheet")
+    return Stated(
+        sheet=None if sheet is None else str(sheet),
+        header=_rows(options.get("header"), "header"),
+        sep=_separator(options.get("sep")),
+        encoding=_encoding(options.get("encoding")),
+        decimal=decimal,
+        missing=_missing(options.get("missing")),
+        columns=_columns(options.get("columns")),
+        pooled=_rows(options.get("pooled"), "pooled"),
+    )
+
+
+def _several(given: object) -> list:
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
+def _rows(given: object, name: str) -> tuple[int, ...] | None:
+    if given is None:
+        return None
+    rows = [] if given is False else _several(given)
+    if not all(isinstance(row, Integral) and int(row) >= 1 for row in rows):
+        raise MetapriorError(
+            f"{option(name)} takes rows as a spreadsheet counts them, from 1, not {given!r}. "
+            f"If there is no such row, write {name}=False or --{name} none."
+        )
+    return tuple(sorted(set(map(int, rows))))
+
+
+def _separator(given: object) -> str | None:
+    if given is None:
+        return None
+    sep = SEPARATOR_NAMES.get(str(given).lower(), given)
+    if not isinstance(sep, str) or len(sep) != 1 or sep in '"\r\n':
+        raise MetapriorError(
+            f"{option('sep')} takes one character, 'tab' or 'space', not {given!r}."
+        )
+    return sep
+
+
+def _encoding(given: object) -> str | None:
+    if given is None:
+        return None
+    try:
+        "a".encode(str(given))  # Fails also for codecs that are not for text, such as zlib.
+    except (LookupError, ValueError):
+        raise MetapriorError(
+            f"{option('encoding')} takes a name such as 'utf-8' or 'cp1250', not {given!r}."
+        ) from None
+    return codecs.lookup(str(given)).name
+
+
+def _missing(given: object) -> tuple[tuple[str | None, str], ...] | None:
+    if given is None:
+        return None
+    by_column = given if isinstance(given, Mapping) else {None: given}
+    pairs = [(name, code) for name, codes in by_column.items() for code in _several(codes)]
+    if not all(isinstance(code, str | Real) for _, code in pairs):
+        raise MetapriorError(
+            f"missing= takes codes, as in -999, [-999, 'ND'] or {{'age': 99}}, not {given!r}."
+        )
+    return tuple((name, text_of(code).strip()) for name, code in pairs)
+
+
+def _columns(given: object) -> tuple[str, ...] | None:
+    if given is None:
+        return None
+    names = given.split(",") if isinstance(given, str) else _several(given)
+    if not names or not all(isinstance(name, str) and name.strip() for name in names):
+        raise MetapriorError(
+            f"{option('columns')} takes names or letters, as in 'study,y,se' or 'A:C', not "
+            f"{given!r}."
+        )
+    return tuple(" ".join(name.split()) for name in names)
