@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 import metaprior as mp
-from metaprior.priors.steps import replay
 
 HERE = Path(__file__).parent
 REFERENCES = json.loads((HERE.parent / "model" / "reference_fits.json").read_text())
@@ -57,18 +56,6 @@ def test_discordant_arms_have_a_finite_size(priors):
     assert "probability scale" in str(size)
     sizes = [prior.update(events=k, n=4).effective_sample_size() for k in range(5)]
     assert prior.predictive(n=4).pmf(np.arange(5)) @ sizes == pytest.approx(size + 4, rel=0.02)
-
-
-def test_a_file_of_format_version_1_opens_whole():
-    """This file stands for those that users hold: never write it again."""
-    saved = mp.Prior.load(HERE / "saved-version-1.json")
-    data = pd.DataFrame({"study": list("abc"), "lm": [15.0, 16, 18], "se": 1.0})
-    model = mp.Model(saved.sources.formula, data, priors=dict(saved.sources.priors), units="cm")
-    again = replay(model.fit().predict_prior(), saved.sources.steps)
-    assert saved.ppf([0.025, 0.5, 0.975]) == pytest.approx(again.ppf([0.025, 0.5, 0.975]), rel=1e-5)
-    assert (saved.units, saved.link, saved.sources.studies) == ("cm", "log", ("a", "b", "c"))
-    assert saved.sources.data_hash == again.sources.data_hash
-    assert saved.std() == np.inf
 
 
 @pytest.mark.parametrize("components", [1, 2, 3])

@@ -52,14 +52,14 @@ def test_future_estimates():
     assert Prior("Normal(16, 3)").predictive(se=4).ppf(LEVELS) == pytest.approx(
         stats.norm(16, 5).ppf(LEVELS)
     )
-    assert Prior("LogNormal", mu=np.log(20), sigma=0.3).predictive(se=8).ppf(LEVELS) == (
+    assert Prior("LogNormal", mu=np.log(20), sigma=0.3).predictive(log_se=0.4).ppf(LEVELS) == (
         pytest.approx(stats.lognorm(0.5, scale=20).ppf(LEVELS))
     )
     x = np.array([-3, 0.2, 2.5, 40])
     voigt = Prior("Cauchy(0, 1)").predictive(se=2)
     assert voigt.pdf(x) == pytest.approx(special.voigt_profile(x, 2, 1), rel=1e-6)
     assert voigt.std() == np.inf
-    blurred = Prior("Exponential(1)", link="identity").predictive(se=1)
+    blurred = Prior("Exponential(1)").predictive(se=1)
     assert blurred.cdf(x) == pytest.approx(stats.exponnorm(1).cdf(x), abs=1e-5)
 
 

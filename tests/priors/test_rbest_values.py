@@ -113,9 +113,9 @@ def test_effective_sample_sizes(case):
     assert prior.effective_sample_size("moment", case.sigma) == pytest.approx(case.moment, rel=1e-9)
     if case.elir is None:
         with pytest.raises(MetapriorError, match="diverges"):
-            prior.effective_sample_size()
+            prior.effective_sample_size("elir")
     else:
-        assert prior.effective_sample_size(sigma=case.sigma) == pytest.approx(case.elir, rel=1e-7)
+        assert prior.effective_sample_size("elir", case.sigma) == pytest.approx(case.elir, rel=1e-7)
 
 
 @each

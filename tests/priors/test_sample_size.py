@@ -12,7 +12,7 @@ from metaprior.priors.sources import Sources
 
 def test_the_scale_matters_and_is_named():
     prior = Prior("Beta(1, 20)")
-    natural, logit = prior.effective_sample_size(), prior.effective_sample_size(scale="logit")
+    natural, logit = prior.effective_sample_size("elir"), prior.effective_sample_size(scale="logit")
     assert [natural, logit] == pytest.approx([1, 21])
     assert str(natural) == "1.00 patients (ELIR, probability scale)"
     assert f"{logit}" == "21.0 patients (ELIR, logit scale)"
@@ -80,9 +80,9 @@ def test_the_logit_scale_copes_with_a_density_that_is_infinite_at_zero():
 )
 def test_sizes_that_do_not_exist(written, options, message):
     with pytest.raises(MetapriorError, match=message):
-        Prior(written).effective_sample_size(**options)
+        Prior(written).effective_sample_size(**{"method": "elir"} | options)
 
 
 def test_a_heavy_tail_diverges_and_says_what_to_do(long_t):
-    with pytest.raises(MetapriorError, match=r"diverges.*method='moment'"):
-        long_t("logit").effective_sample_size()
+    with pytest.raises(MetapriorError, match=r"diverges.*Leave out method"):
+        long_t("logit").effective_sample_size("elir")

@@ -64,7 +64,7 @@ def test_other_steps_are_refused(step):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "upgrade metaprior"),
+        ('"version": 2', '"version": 3', "upgrade metaprior"),
         ('"kind": "prior"', '"kind": "pilot"', "holds a 'pilot'"),
         ('"format": "metaprior"', '"format": "other"', "neither"),
         ("[0.8, 0.2]", "[0.8, 0.3]", "sum to 1.1"),
@@ -83,6 +83,13 @@ def test_a_damaged_or_newer_file(path, old, new, message):
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(MetapriorError, match=f"prior.json.*{message}"):
         Prior.load(path)
+
+
+def test_saving_replaces_only_a_saved_prior(path):
+    path.write_text("study,y\na,1\n")
+    with pytest.raises(MetapriorError, match="not a saved prior"):
+        Prior("Beta(1, 1)").save(path)
+    assert path.read_text() == "study,y\na,1\n"
 
 
 def test_files_that_cannot_be_reached(path):
@@ -110,12 +117,14 @@ def write_rbest(path, kind, comp, **meta):
 
 def test_rbest_mixtures(path):
     write_rbest(path, "betaMix", [[0.48, 0.32, 0.2], [19, 3.5, 1], [58, 9.5, 1]])
-    assert Prior.load(path).effective_sample_size() == pytest.approx(24.9537553616372)
+    assert Prior.load(path).effective_sample_size("elir") == pytest.approx(24.9537553616372)
     write_rbest(path, "gammaMix", [[0.3333, 0.3333, 0.3333], [20, 5, 5], [4, 1, 1]])
     assert Prior.load(path).mean() == pytest.approx(5)
     write_rbest(path, "normMix", [[0.7, 0.3], [-0.7, -0.6], [0.4, 1]], sigma=[2])
-    Prior.load(path).save(path)
-    assert Prior.load(path).effective_sample_size() == pytest.approx(13.9817137672187)
+    Prior.load(path).save(path.with_name("ours.json"))
+    assert Prior.load(path.with_name("ours.json")).effective_sample_size() == pytest.approx(
+        13.9817137672187
+    )
     assert "sigma = 2" in Prior.load(path).export("rbest")
     with pytest.raises(MetapriorError, match="identity link"):
         Prior.load(write_rbest(path, "normMix", [[1], [0], [1]], link=["logit"]))

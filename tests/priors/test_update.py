@@ -80,8 +80,8 @@ def test_a_prior_of_posterior_draws():
     assert prior.update(events=9, n=20).mean() == pytest.approx(mean, rel=1e-6)
 
 
-def test_an_estimate_is_in_natural_units():
-    after = Prior("LogNormal(3, 0.2)").update(estimate=np.exp(3.4), se=0.2 * np.exp(3.4))
+def test_an_error_on_the_log_scale():
+    after = Prior("LogNormal(3, 0.2)").update(estimate=np.exp(3.4), log_se=0.2)
     assert after.ppf(LEVELS) == pytest.approx(
         stats.lognorm(0.02**0.5, scale=np.exp(3.2)).ppf(LEVELS)
     )
@@ -116,7 +116,7 @@ def test_tails_follow_the_data(long_t):
     assert np.isfinite(long_t(nu=2).update(estimate=0, se=1).std())
     assert long_t("logit").update(events=3, n=10).effective_sample_size() > 10
     with pytest.raises(MetapriorError, match="diverges"):
-        long_t("logit").update(events=0, n=10).effective_sample_size()
+        long_t("logit").update(events=0, n=10).effective_sample_size("elir")
 
 
 def test_the_default_vague_part(long_t):

@@ -21,8 +21,8 @@ from metaprior.priors.measures import EXPOSURE, PATIENTS, unit_of
 from metaprior.priors.mixture import FEW
 from metaprior.priors.prior import Prior
 from metaprior.priors.quadrature import integrate
+from metaprior.priors.recording import after_step
 from metaprior.priors.shapes import Shape
-from metaprior.priors.steps import after_step
 
 _TAILS = np.array([1e-6, 1e-4, FAR, 0.005])
 _LEVELS = np.concatenate([_TAILS, CHECKED, 1 - _TAILS[::-1]])
@@ -50,8 +50,8 @@ def approximate(prior: Prior, family: object, components: object, tolerance: flo
         )
     arguments = {"family": shape.name, "components": short.size, "tolerance": tolerance}
     kept = prior.link if link.holds(short.support) else None
-    notes = (*prior.notes, str(loss))
-    return after_step(prior, short, "approximate", arguments, link=kept, loss=loss, notes=notes)
+    changes = {"link": kept, "link_given": prior.link_given, "notes": (*prior.notes, str(loss))}
+    return after_step(prior, short, "approximate", arguments, loss=loss, **changes)
 
 
 def conjugate_shape(prior: Prior) -> Shape:

@@ -4,14 +4,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from metaprior.priors.arrays import normalised
 from metaprior.priors.distribution import Distribution
+from metaprior.priors.families import NORMAL
 from metaprior.priors.likelihoods import Binomial, Estimate, Likelihood, likelihood_of
 from metaprior.priors.links import Link, link_named
 from metaprior.priors.mixture import FEW, Mixture
-from metaprior.priors.predictive import Counts, with_error
+from metaprior.priors.predictive import Counts
 from metaprior.priors.prior import Prior
+from metaprior.priors.quadrature import density_of, edges_for, integrate
 from metaprior.priors.updating import log_evidence
 
 SMALL_TAIL = 0.025
@@ -63,12 +66,27 @@ def conflict(prior: Prior, data: Mapping[str, float]) -> Conflict:
 
 def _tails(prior: Prior, data: Likelihood) -> tuple[float, float]:
     if isinstance(data, Estimate):
-        future = with_error(prior.distribution, data.se, data.link)
-        return float(future.cdf(data.value, data.link)), float(future.sf(data.value, data.link))
+        below, above = np.sum([_estimate_tails(p, data) for p in prior.distribution.parts], axis=0)
+        return float(below), float(above)
     counts = (
         Counts(prior, data.n) if isinstance(data, Binomial) else Counts(prior, None, data.exposure)
     )
     return float(counts.cdf(data.events)), float(counts.sf(data.events - 1))
+
+
+@np.errstate(all="ignore")
+def _estimate_tails(part: Mixture, data: Estimate) -> tuple[float, float]:
+    """A part's share of the probability of a lower estimate, and of a higher one."""
+    if part.family is NORMAL and part.scale is data.link:
+        weights, (true, sds) = part.weights, part.parameters
+    else:
+        on = part.working_scale
+        centres, widths = data.landmarks(on)
+        panels = integrate(density_of(part, on), edges_for([part], on, (centres, widths / 3)))
+        weights = panels.shares.ravel() * part.weight
+        true, sds = data.own(panels.z.ravel(), on), np.zeros(1)
+    scores = (data.value - true) / np.hypot(sds, data.se)
+    return float(special.ndtr(scores) @ weights), float(special.ndtr(-scores) @ weights)
 
 
 def _groups(part: Mixture) -> list[Mixture]:

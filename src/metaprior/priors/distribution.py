@@ -83,6 +83,11 @@ class Distribution:
         scales = {part.scale for part in self.parts}
         return working_scale(scales.pop() if len(scales) == 1 else IDENTITY, self.support)
 
+    @property
+    def tails_scale(self) -> Link:
+        """`tails` describe the part that stands for a continuous mixture, which is the largest."""
+        return max(self.parts, key=lambda part: len(part.weights)).scale
+
     def single(self, family: Family, on: Link = IDENTITY) -> tuple[float, ...] | None:
         """The parameters, if this is one component of `family` on the scale `on`."""
         part = self.parts[0]
@@ -144,11 +149,11 @@ class Distribution:
         means, variances = np.hstack([part.component_moments() for part in self.parts])
         mean = float(weights @ means)
         variance = float(weights @ (variances + (means - mean) ** 2))
-        # Tails describe the part that stands for a continuous mixture, which is the largest.
-        if max(self.parts, key=lambda part: len(part.weights)).scale is LOG:
+        if self.tails_scale is LOG:
             order, no_mean = self.tails.exponential, np.inf
         else:
-            order, no_mean = (self.tails.power if np.isinf(self.support[1]) else np.inf), np.nan
+            order = self.tails.power if np.isinf(self.support[1]) else np.inf
+            no_mean = np.inf if self.tails.lower == np.inf else np.nan
         finite = order > 2 and np.isfinite(mean)
         return (mean if order > 1 else no_mean), (variance if finite else np.inf)
 

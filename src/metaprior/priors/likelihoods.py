@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from types import MappingProxyType
 
 import numpy as np
 from scipy import special
@@ -9,15 +10,29 @@ from scipy import special
 from metaprior.errors import MetapriorError
 from metaprior.priors.arrays import Floats
 from metaprior.priors.checks import finite, positive, whole
-from metaprior.priors.distribution import Tails
+from metaprior.priors.distribution import Distribution, Tails
 from metaprior.priors.families import BETA, EXPONENTIAL, GAMMA, NORMAL, UNIFORM
-from metaprior.priors.links import IDENTITY, LOG, LOGIT, Link, delta_method, link_named, log_shares
+from metaprior.priors.links import (
+    IDENTITY,
+    LINKS,
+    LOG,
+    LOGIT,
+    Link,
+    delta_method,
+    link_named,
+    log_shares,
+)
 from metaprior.priors.mixture import Mixture
 from metaprior.priors.prior import Prior
 from metaprior.priors.quadrature import Landmarks
 
 type Conjugate = tuple[Floats, tuple[Floats, ...]] | None
 """Each component's log evidence and new parameters, where they have a closed form."""
+
+# Noise can carry an estimate a few errors past a bound. One further out is in the wrong units,
+# and so is a probability that misses by much, however large its error: it is a percentage.
+MOST_ERRORS_OUTSIDE = 4
+MOST_SHARE_OUTSIDE = 0.25
 
 
 @dataclass(frozen=True)
@@ -52,8 +67,8 @@ class Binomial:
         after = a + self.events, b + (self.n - self.events)
         return self.log_constant + special.betaln(*after) - special.betaln(a, b), after
 
-    def tails(self, before: Tails) -> Tails:
-        return _thinned(before, float(self.events), float(self.n - self.events))
+    def tails(self, before: Distribution) -> Tails:
+        return _thinned(before.tails, float(self.events), float(self.n - self.events))
 
 
 @dataclass(frozen=True)
@@ -87,8 +102,8 @@ class Poisson:
         odds = -a * np.log1p(self.exposure / b) - self.events * np.log1p(b / self.exposure)
         return ways + odds, (shape, rate)
 
-    def tails(self, before: Tails) -> Tails:
-        return _thinned(before, float(self.events), np.inf)
+    def tails(self, before: Distribution) -> Tails:
+        return _thinned(before.tails, float(self.events), np.inf)
 
 
 @dataclass(frozen=True)
@@ -104,11 +119,21 @@ class Estimate:
         return np.zeros(())
 
     def log_kernel(self, z: Floats, on: Link) -> Floats:
-        own = z if on is self.link else self.link.forward(on.inverse(z))
-        return NORMAL.logpdf(own, self.value, self.se)
+        return NORMAL.logpdf(self.own(z, on), self.value, self.se)
+
+    def own(self, z: Floats, on: Link) -> Floats:
+        """True values on the scale of the error."""
+        if on is self.link:
+            return z
+        return log_shares(on, z)[0] if self.link is LOG else self.link.forward(on.inverse(z))
 
     def landmarks(self, on: Link) -> Landmarks:
         values = np.ravel(self.value)
+        if self.link.holds(on.support) and on is not self.link:
+            # An estimate at or past a bound of `on` matters within about one error of that bound.
+            low, high = self.link.forward(np.array(on.support))
+            margin = min(self.se, (high - low) / 2)
+            values = np.clip(values, low + margin, high - margin)
         return _carried(values, np.full(len(values), self.se), self.link, on)
 
     def conjugate(self, part: Mixture) -> Conjugate:
@@ -119,22 +144,34 @@ class Estimate:
         after = mu + (self.value - mu) * (sigma / total) ** 2, sigma / total * self.se
         return NORMAL.logpdf(self.value, mu, total), after
 
-    def tails(self, before: Tails) -> Tails:
-        return Tails()
+    def tails(self, before: Distribution) -> Tails:
+        """Towards a bound that the error's scale does not have, the likelihood levels off."""
+        ends = self.own(np.array([-np.inf, np.inf]), before.tails_scale)
+        below, above = np.where(np.isfinite(ends), 0, np.inf).tolist()
+        return _thinned(before.tails, below, above)
 
 
 type Likelihood = Binomial | Poisson | Estimate
 
 
+def error_key(link: Link) -> str:
+    """The keyword for an error that is normal on this scale."""
+    return "se" if link is IDENTITY else f"{link.name}_se"
+
+
+ERROR_SCALES = MappingProxyType({error_key(link): link for link in LINKS.values()})
+
+
 def likelihood_of(prior: Prior, data: Mapping[str, object]) -> Likelihood:
     """The checked likelihood of what a user passed to `update` or `conflict`."""
     given = {key for key, value in data.items() if value is not None}
-    if given == {"estimate", "se"}:
-        return estimate_on(link_named(prior.link), data["estimate"], data["se"])
+    for key in ERROR_SCALES:
+        if given == {"estimate", key}:
+            return _estimate(prior, data["estimate"], *error_of(prior, key, data[key]))
     if given not in ({"events", "n"}, {"events", "exposure"}):
         raise MetapriorError(
             "Give the new data as events= and n=, as events= and exposure=, or as estimate= and "
-            f"se=. Got {', '.join(sorted(given)) or 'nothing'}."
+            f"se= (or log_se=). Got {', '.join(sorted(given)) or 'nothing'}."
         )
     events = np.array(whole("events", data["events"]), dtype=float)
     if "exposure" in given:
@@ -147,24 +184,40 @@ def likelihood_of(prior: Prior, data: Mapping[str, object]) -> Likelihood:
     return Binomial(events, n)
 
 
-def estimate_on(link: Link, estimate: object, se: object) -> Estimate:
-    value, error = finite("estimate", estimate), positive("se", se)
-    low, high = link.support
-    if not low < value < high:
+def error_of(prior: Prior, key: str, value: object) -> tuple[float, Link]:
+    """A checked error, and the scale that its keyword names."""
+    link = ERROR_SCALES[key]
+    if not link.holds(prior.support()):
         raise MetapriorError(
-            f"This prior is on the {link.name} scale, so an estimate must lie between {low:g} and "
-            f"{high:g}, not at {value:g}. Give it in natural units, or give the counts."
+            "{} is an error on the {} scale, but this prior runs from {:g} to {:g}. Give se, in "
+            "natural units.".format(key, link.name, *prior.support())
         )
-    z, error_on_link = delta_method(link, np.array(value), np.array(error))
-    return Estimate(float(z), float(error_on_link), link)
+    return positive(key, value), link
 
 
-def sd_on_link(prior: Prior, name: str, sd: object) -> float:
-    """An SD in natural units, carried to the link scale at the prior's median."""
+def _estimate(prior: Prior, estimate: object, error: float, link: Link) -> Estimate:
+    value = finite("estimate", estimate)
+    if link is IDENTITY:
+        low, high = link_named(prior.link).support
+        slack = min(MOST_ERRORS_OUTSIDE * error, MOST_SHARE_OUTSIDE * (high - low))
+    else:
+        (low, high), slack = link.support, 0.0
+    if not low - slack < value < high + slack:
+        raise MetapriorError(
+            f"This quantity lies between {low:g} and {high:g}, so {value:g} cannot be an estimate "
+            f"of it with {error_key(link)}={error:g}. Give the estimate itself in natural units, "
+            "and a percentage as a share; or give the counts."
+        )
+    return Estimate(float(link.forward(np.array(value))), error, link)
+
+
+def sd_on_link(prior: Prior, name: str, sd: object, at: float | None = None) -> float:
+    """An SD in natural units, carried to the link scale at `at`, or else at the prior's median."""
     link, number = link_named(prior.link), positive(name, sd)
     if link is IDENTITY:
         return number
-    return float(number * np.exp(-link.log_slope(prior.distribution.ppf(0.5, link))))
+    z = prior.distribution.ppf(0.5, link) if at is None else link.forward(np.array(at, dtype=float))
+    return float(number * np.exp(-link.log_slope(z)))
 
 
 def require_range(prior: Prior, link: Link, need: str) -> None:

@@ -1,25 +1,24 @@
 """What one observation of a prior's quantity is: a trial, some exposure or a measurement."""
 
-import re
-
 from metaprior.errors import MetapriorError
 from metaprior.priors.families import GAMMA
 from metaprior.priors.likelihoods import standard
 from metaprior.priors.links import LOG, LOGIT, link_named
 from metaprior.priors.prior import Prior
+from metaprior.priors.sources import EXPOSURE, PATIENTS
 
-PATIENTS, EXPOSURE, OBSERVATIONS = UNITS = "patients", "exposure", "observations"
+OBSERVATIONS = "observations"
+UNITS = PATIENTS, EXPOSURE, OBSERVATIONS
 
 
 def unit_of(prior: Prior, sigma: float | None) -> str:
     if sigma is not None or prior.observation_sd is not None:
         return OBSERVATIONS
-    formula = prior.sources.formula
-    if formula and re.match(r"\s*rate\s*\(", formula):
+    if prior.sources.counted == EXPOSURE:
         return EXPOSURE if LOG.holds(prior.support()) else OBSERVATIONS
     if LOGIT.holds(link_named(prior.link).support):
         return PATIENTS
-    return EXPOSURE if not formula and all_gamma(prior) else OBSERVATIONS
+    return EXPOSURE if not prior.sources.formula and all_gamma(prior) else OBSERVATIONS
 
 
 def all_gamma(prior: Prior) -> bool:

@@ -1,7 +1,7 @@
 """The data that a new study will report, as far as a prior can tell."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,19 @@ from metaprior.priors.checks import numbers, positive, probabilities, whole
 from metaprior.priors.distribution import Distribution, Tails
 from metaprior.priors.families import NORMAL, UNIFORM
 from metaprior.priors.kernels import fine_normals
-from metaprior.priors.likelihoods import Binomial, Poisson, require_range, sd_on_link, standard
-from metaprior.priors.links import LOG, LOGIT, Link, link_named
+from metaprior.priors.likelihoods import (
+    ERROR_SCALES,
+    Binomial,
+    Poisson,
+    error_of,
+    require_range,
+    standard,
+)
+from metaprior.priors.links import IDENTITY, LOG, LOGIT, Link
 from metaprior.priors.mixture import Mixture
 from metaprior.priors.prior import Prior
 from metaprior.priors.quadrature import density_of, edges_for, integrate
-from metaprior.priors.steps import after_step
+from metaprior.priors.recording import after_step
 from metaprior.priors.updating import cuts_across
 
 # Past this many expected events, a Poisson count is its mean to seven digits.
@@ -27,32 +34,54 @@ _HUGE = 1e15
 _ROUNDING = 1e-10
 
 
-def predictive(prior: Prior, n: object, exposure: object, se: object) -> "Counts | Prior":
-    if sum(value is not None for value in (n, exposure, se)) != 1:
-        raise MetapriorError("Give the new study's size as one of n=, exposure= and se=.")
-    if n is not None:
+def predictive(prior: Prior, size: Mapping[str, object]) -> "Counts | Prior":
+    given = [key for key, value in size.items() if value is not None]
+    if len(given) != 1 or given[0] not in ("n", "exposure", *ERROR_SCALES):
+        raise MetapriorError("Give the new study's size as one of n=, exposure=, se= and log_se=.")
+    (key,) = given
+    if key == "n":
         require_range(prior, LOGIT, "Events out of n need a prior for a probability")
-        return Counts(prior, n=whole("n", n))
-    if exposure is not None:
+        return Counts(prior, n=whole(key, size[key]))
+    if key == "exposure":
         require_range(prior, LOG, "Events in an exposure need a prior for a rate")
-        return Counts(prior, exposure=positive("exposure", exposure))
-    blurred = with_error(prior.distribution, sd_on_link(prior, "se", se), link_named(prior.link))
-    quantity = f"a new estimate of {prior.quantity}" if prior.quantity else "a new estimate"
-    return after_step(prior, blurred, "predictive", {"se": se}, quantity=quantity)
+        return Counts(prior, exposure=positive(key, size[key]))
+    se, link = error_of(prior, key, size[key])
+    return after_step(
+        prior,
+        with_error(prior.distribution, se, link),
+        "predictive",
+        size,
+        link=link.name,
+        quantity=f"a new estimate of {prior.quantity}" if prior.quantity else "a new estimate",
+        sources=replace(prior.sources, held=None),
+    )
 
 
 @np.errstate(all="ignore")
 def with_error(distribution: Distribution, se: float, link: Link) -> Distribution:
     """The distribution of the value plus a normal error, on the scale `link`."""
-    parts, tails = [], distribution.tails
+    parts, tails = [], _tails_on(link, distribution.tails, distribution.tails_scale)
     for part in distribution.parts:
         weights, means, sds = _as_normals(part, link)
         normals = Mixture(NORMAL, weights, (means, np.hypot(sds, se)), link)
         parts.append(normals.weighing(part.weight))
         order = float(np.min(part.family.tail(*part.parameters)))
         if order < np.inf:
-            tails = tails.heavier(Tails(order, 0) if part.scale is link else Tails(np.inf, order))
+            tails = tails.heavier(_tails_on(link, Tails(order, 0), part.scale))
     return Distribution(tuple(parts), tails)
+
+
+def _tails_on(link: Link, tails: Tails, own: Link) -> Tails:
+    """Tails that are known on the scale `own`, as they are on the scale `link`."""
+    if link is own or tails == Tails():
+        return tails
+    if own is IDENTITY:
+        return Tails(np.inf, tails.power)
+    if link is IDENTITY:
+        # A probability has every moment, and a positive quantity those of exp(z).
+        heavy = own is LOG and tails.exponential < np.inf
+        return Tails(tails.exponential, 0, lower=np.inf) if heavy else Tails()
+    return Tails(tails.power, np.inf, tails.sides[0]) if link is LOG else tails
 
 
 def _as_normals(part: Mixture, link: Link) -> tuple[Floats, ...]:

@@ -40,6 +40,8 @@ class Prior:
     distribution: Distribution
     link: str
     """The scale on which the quantity is modelled."""
+    link_given: bool
+    """Whether a model or the user chose `link`. If not, it only suits the prior's range."""
     units: str | None
     quantity: str | None
     sources: Sources
@@ -56,6 +58,7 @@ class Prior:
         /,
         *,
         link: str | None = None,
+        link_given: bool = True,
         units: str | None = None,
         quantity: str | None = None,
         sources: Sources = Sources(),  # noqa: B008 (immutable)
@@ -81,12 +84,14 @@ class Prior:
         if link is None:
             fits = own is not IDENTITY and own.holds(distribution.support)
             link = (own if fits else link_for(distribution.support)).name
+            link_given = False
         elif link != own.name or len(distribution.parts) > 1:
             require_support(distribution, link)
         # The dataclass is frozen, so its fields go straight into the instance.
         vars(self).update(
             distribution=distribution,
             link=link,
+            link_given=link_given,
             units=units,
             quantity=quantity,
             sources=sources,
@@ -98,6 +103,8 @@ class Prior:
     def replace(self, **changes: Any) -> Prior:
         """A copy with other values for some fields."""
         fields = vars(self) | changes
+        if "link" in changes and "link_given" not in changes:
+            fields["link_given"] = True
         return Prior(fields.pop("distribution"), **fields)
 
     def logpdf(self, x: ArrayLike) -> Floats:
@@ -160,7 +167,7 @@ class Prior:
 
     def effective_sample_size(
         self,
-        method: str = "elir",
+        method: str | None = None,
         sigma: float | None = None,
         *,
         unit: str | None = None,
@@ -169,8 +176,11 @@ class Prior:
         """What the prior is worth, as a float that prints its unit and scale.
 
         The unit is "patients" for a probability, "exposure" for a rate, or "observations" with
-        SD `sigma` in natural units. `method` is "elir" or "moment". ELIR is on the probability or
-        rate scale, as in RBesT, unless `scale` is "logit" or "log".
+        SD `sigma` in natural units. `method` is "elir", "moment" or "quartiles". ELIR is on the
+        probability or rate scale, as in RBesT, unless `scale` is "logit" or "log".
+
+        The default is ELIR, unless that diverges, the density does not vanish at a bound, or it
+        exceeds what the studies held. The result then names the method that it used.
         """
         from metaprior.priors.sample_size import effective_sample_size
 
@@ -182,7 +192,8 @@ class Prior:
         """Give `weight` to a vague prior, in case the new study is unlike the old ones.
 
         By default that is Beta(1, 1) for a probability, and otherwise one observation's worth at
-        the prior's centre; for a measurement, `sigma` is the SD of one observation.
+        the prior's centre; for a measurement, `sigma` is the SD of one observation. Where that
+        would be narrower than the prior itself, it is widened.
         """
         from metaprior.priors.robust import robustify
 
@@ -191,8 +202,8 @@ class Prior:
     def update(self, **data: float) -> Prior:
         """The posterior, given `events=, n=` or `events=, exposure=` or `estimate=, se=`.
 
-        An estimate and its error are in natural units, and go to the link scale by the delta
-        method.
+        An estimate is always in natural units. With `se` its error is normal in those units; with
+        `log_se`, `logit_se`, `probit_se` or `cloglog_se` in its place, on that scale.
         """
         from metaprior.priors.updating import update
 
@@ -204,16 +215,14 @@ class Prior:
 
         return conflict(self, data)
 
-    def predictive(
-        self, *, n: int | None = None, exposure: float | None = None, se: float | None = None
-    ) -> Counts | Prior:
-        """The new study's future data: its events in `n` or in `exposure`, or its estimate.
+    def predictive(self, **size: float) -> Counts | Prior:
+        """The new study's future data: its events in `n=` or in `exposure=`, or its estimate.
 
-        `se` is in natural units, and goes to the link scale at the prior's median.
+        For an estimate give its error as for `update`: `se=` in natural units, or `log_se=`.
         """
         from metaprior.priors.predictive import predictive
 
-        return predictive(self, n, exposure, se)
+        return predictive(self, size)
 
     def export(self, target: str, name: str | None = None) -> str:
         """Code for "stan", "brms", "jags", "rbest", "jabba", "spict", "ss3" or "ednajoint".
@@ -250,10 +259,16 @@ class Prior:
         return to_preliz(self)
 
     def to_bambi(self, link: str | None = None) -> bambi.Prior:
-        """This prior for a parameter on the scale `link`; by default, on the prior's own."""
-        from metaprior.bridge.priors import bambi_prior
+        """This prior for a parameter on the scale `link`.
 
-        return bambi_prior(self.distribution, require_support(self.distribution, link or self.link))
+        By default that is the link that the prior was given, by a model or by you. One that was
+        given none stays in natural units.
+        """
+        from metaprior.bridge.priors import from_prior
+
+        usual = self.link if self.link_given else IDENTITY.name
+        scale = require_support(self.distribution, link or usual)
+        return from_prior(self, scale, stated=link is not None)
 
     def to_pymc(self, name: str) -> TensorVariable:
         """A variable in natural units, in the PyMC model that is open."""

@@ -1,43 +1,30 @@
-"""What a prior is worth in data: its effective sample size.
+"""What a prior is worth in data: its effective sample size, and the choice of a method for it."""
 
-ELIR (Neuenschwander et al. 2020) is the prior's mean of its own information, -(log p)'', over the
-Fisher information of one observation. By parts, that is the mean of V (log p)'^2, plus 2 for a
-probability, where V is one observation's variance. On the logit or log scale that is all; on the
-probability or rate scale the density at the bounds is taken off.
-"""
-
-from collections.abc import Callable
+from bisect import bisect_left
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from metaprior.errors import MetapriorError
 from metaprior.priors import text
-from metaprior.priors.arrays import Floats, log_sum_exp
 from metaprior.priors.checks import one_of
 from metaprior.priors.distribution import Distribution
-from metaprior.priors.families import BETA, GAMMA, NORMAL, UNIFORM
+from metaprior.priors.elir import USE_DEFAULT, density_at_bounds, elir, information
+from metaprior.priors.families import BETA, GAMMA
 from metaprior.priors.likelihoods import require_range, sd_on_link, standard
-from metaprior.priors.links import (
-    CLOGLOG,
-    IDENTITY,
-    LOG,
-    LOGIT,
-    PROBIT,
-    Link,
-    link_named,
-    log_shares,
-)
+from metaprior.priors.links import IDENTITY, LOG, LOGIT, Link, link_named
 from metaprior.priors.measures import OBSERVATIONS, PATIENTS, UNITS, observation_sd, unit_of
-from metaprior.priors.mixture import FEW, Mixture
 from metaprior.priors.prior import Prior
-from metaprior.priors.quadrature import Divergent, Panels, edges_for, integrate, slopes
+from metaprior.priors.quadrature import edges_for, integrate
 
-# A long mixture stands for its continuous prior only out to about this much of each tail.
-TRUSTED_TAIL = 1e-9
-# Where its log density is below this, it has only the bare tails of its last components. One
-# observation tells so little there that they would otherwise outweigh all the rest.
-LEAST_LOG_DENSITY = -70
+METHODS = ("elir", "moment", "quartiles")
+QUARTILES = np.array([0.25, 0.75])
+# The shapes among which a match of the quartiles is sought: from those whose quartiles are at the
+# edge of floating point to those of any study, each a hundredth of a percent from the next.
+_LOG_SHAPES = np.log([2e-3, 1e13])
+_LOG_STEP = 1e-4
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -56,150 +43,129 @@ class SampleSize(float):
         return size
 
     def __repr__(self) -> str:
-        method = "ELIR" if self.method == "elir" else self.method
-        return f"{text.figure(float(self))} {self.unit} ({method}, {self.scale} scale)"
+        name = "ELIR" if self.method == "elir" else self.method
+        how = "all that its studies held" if name == "held" else f"{name}, {self.scale} scale"
+        return f"{text.figure(float(self))} {self.unit} ({how})"
 
 
 @np.errstate(all="ignore")
 def effective_sample_size(
-    prior: Prior, method: str, sigma: float | None, unit: str | None, scale: str | None
+    prior: Prior, method: str | None, sigma: float | None, unit: str | None, scale: str | None
 ) -> SampleSize:
-    method = one_of("method", method, ("elir", "moment"))
+    if method is not None:
+        method = one_of("method", method, METHODS)
+    elif scale is not None:
+        method = "elir"
     unit = unit_of(prior, sigma) if unit is None else one_of("unit", unit, UNITS)
     if unit == OBSERVATIONS:
         sigma = observation_sd(prior, sigma, "If it is for a rate, pass unit='exposure'.")
-        link, sd = link_named(prior.link), sd_on_link(prior, "sigma", sigma)
-        own = "natural" if link is IDENTITY else link.name
-        scale = one_of("scale for this prior", scale or own, [own])
-        precision = _precision if method == "moment" else _information
-        size = sd**2 * precision(prior.distribution, link)
-        units = f" {prior.units}" if prior.units else ""
-        return SampleSize(size, f"observations with SD {sigma:g}{units}", method, scale)
+        if method is None:
+            with suppress(MetapriorError):
+                return _in_observations(prior, sigma, "elir")
+        return _in_observations(prior, sigma, method or "quartiles", scale)
 
     if sigma is not None:
         raise MetapriorError(f"sigma is for observations, so leave it out with unit={unit!r}.")
-    link, natural = (LOGIT, "probability") if unit == PATIENTS else (LOG, "rate")
-    require_range(prior, link, f"A size in {unit} needs a prior for a {natural}")
+    link = LOGIT if unit == PATIENTS else LOG
+    require_range(prior, link, f"A size in {unit} needs a prior for a {_natural(link)}")
+    if method is not None:
+        return _in_counts(prior.distribution, link, method, scale)
+    held = prior.sources.held if prior.sources.counted == unit else None
+    return _default_in_counts(prior.distribution, link, np.inf if held is None else held)
+
+
+def _default_in_counts(distribution: Distribution, link: Link, held: float) -> SampleSize:
+    """ELIR where it is a sample size, and one no larger than the studies'; else the quartiles."""
+    size = _usual_size(distribution, link)
+    if size is None or not 0 < size <= held:
+        size = _in_counts(distribution, link, "quartiles")
+    return size if size <= held else SampleSize(held, size.unit, "held", size.scale)
+
+
+def _usual_size(distribution: Distribution, link: Link) -> SampleSize | None:
+    """ELIR on a scale that suits the prior, or None where that diverges."""
+    method, scale = "elir", None
+    if density_at_bounds(distribution, link) > 0:
+        # On the natural scale ELIR is blind to a density that falls straight from a bound.
+        conjugate = standard(distribution.parts[0]).family is (BETA if link is LOGIT else GAMMA)
+        alone = conjugate and distribution.size == 1
+        method, scale = ("moment", None) if alone else ("elir", link.name)
+    try:
+        return _in_counts(distribution, link, method, scale)
+    except MetapriorError:
+        return None
+
+
+def _in_counts(
+    distribution: Distribution, link: Link, method: str, scale: str | None = None
+) -> SampleSize:
+    """In patients for the logit link, and in exposure for log."""
+    unit, natural = (PATIENTS if link is LOGIT else "units of exposure"), _natural(link)
     scales = [natural, link.name] if method == "elir" else [natural]
     scale = one_of(f"scale for {method} in {unit}", scale or natural, scales)
     if method == "elir":
-        size = _elir(prior.distribution, link, natural=scale == natural)
+        size = elir(distribution, link, natural=scale == natural)
+    elif method == "quartiles":
+        size = _by_quartiles(distribution, link)
     else:
-        mean, variance = prior.distribution.moments()
+        mean, variance = distribution.moments()
         _require_finite(variance)
         size = mean * (1 - mean) / variance - 1 if link is LOGIT else mean / variance
-    return SampleSize(size, unit if link is LOGIT else "units of exposure", method, scale)
+    return SampleSize(size, unit, method, scale)
 
 
-def _elir(distribution: Distribution, link: Link, natural: bool) -> float:
-    parts = text.joined([standard(part) for part in distribution.parts])
-    bounds = np.array([0.0, 1.0] if link is LOGIT else [0.0])
-    at_bounds = float(np.exp(distribution.logpdf(bounds)).sum())
-    conjugate = len(parts) == 1 and parts[0].family is (BETA if link is LOGIT else GAMMA)
-    if at_bounds == np.inf and (natural or not conjugate):
-        other = f"scale={link.name!r} or " if conjugate else ""
-        raise _diverges("its density is infinite at a bound", f"{other}method='moment'")
-    if conjugate and distribution.size <= 4 * FEW:
-        size = _conjugate_elir(parts[0], link)
+def _in_observations(
+    prior: Prior, sigma: float, method: str, scale: str | None = None
+) -> SampleSize:
+    link, sd = link_named(prior.link), sd_on_link(prior, "sigma", sigma)
+    own = "natural" if link is IDENTITY else link.name
+    scale = one_of("scale for this prior", scale or own, [own])
+    if method == "quartiles":
+        width = np.ptp(prior.distribution.ppf(QUARTILES, link))
+        precision = (np.ptp(special.ndtri(QUARTILES)) / width) ** 2
+    elif method == "moment":
+        precision = _precision(prior.distribution, link)
     else:
-        if min(distribution.tails.sides[: len(bounds)]) < 1 or any(map(_piles_up, parts)):
-            raise _diverges(
-                "its tails put too much near a bound, as a heavy-tailed prior for tau or a probit "
-                "or cloglog link does",
-                "method='moment', approximate it first, or fit it with a prior for tau like "
-                "HalfNormal(0.5) on the logit or log scale",
-            )
-        on = distribution.working_scale if link is LOGIT else LOG
-        size = 2 * (link is LOGIT) + _mean_square_score(
-            distribution, on, IDENTITY, lambda z: np.sum(log_shares(on, z)[: len(bounds)], axis=0)
-        )
-    size -= at_bounds if natural else 0
-    if size < -1e-9 * at_bounds:
+        precision = information(prior.distribution, link)
+    size = np.square(sd) * precision
+    if not np.isfinite(size):
         raise MetapriorError(
-            f"This prior's ELIR is negative ({size:.3g}), so it is no sample size: the log density "
-            f"is mostly convex. Use scale={link.name!r} or method='moment'."
+            f"This prior's median, {prior.median():.3g}, is too near a bound for observations with "
+            f"SD {sigma:g}. If it is for a probability or a rate, leave sigma out."
         )
-    return max(size, 0.0)
+    units = f" {prior.units}" if prior.units else ""
+    return SampleSize(size, f"observations with SD {sigma:g}{units}", method, scale)
 
 
-def _piles_up(part: Mixture) -> bool:
-    """Whether a part that is written on a link scale has an infinite density at a bound."""
-    if part.scale is IDENTITY:
-        return False
-    wide = part.scale is PROBIT and part.parameters[-1].max() >= 1
-    return part.family is not NORMAL or part.scale is CLOGLOG or bool(wide)
+def _natural(link: Link) -> str:
+    return "probability" if link is LOGIT else "rate"
 
 
-def _conjugate_elir(part: Mixture, link: Link) -> float:
-    """On the link scale: the components' own sizes, less what their disagreement costs."""
-    a, b = part.parameters
-    own = float(part.weights @ (a + b if link is LOGIT else b))
-    one, other = np.triu_indices(len(a), 1)
-    assert part.family.linked
-    logpdf = part.family.linked[1]
+def _by_quartiles(distribution: Distribution, link: Link) -> float:
+    """The size of the Beta or the Gamma with the same quartiles, whatever the tails beyond them."""
+    low, high = distribution.ppf(QUARTILES, link)
+    if link is LOGIT and low + high > 0:
+        # A Beta's mirror image has the same size, and near 0 a probability keeps its digits.
+        low, high = -high, -low
+    first, third = link.inverse(np.array([low, high]))
 
-    def log_integrand(z: Floats) -> Floats:
-        logs = logpdf(z[..., None], a, b) + np.log(part.weights)
-        low, high = log_shares(link, z[..., None])
-        high = high if link is LOGIT else np.zeros_like(low)
-        gaps = (a[one] - a[other]) * np.exp(high) - (b[one] - b[other]) * np.exp(low)
-        pairs = logs[..., one] + logs[..., other] + 2 * np.log(np.abs(gaps)) - low - high
-        return log_sum_exp(pairs) - log_sum_exp(logs)
+    def matched(step: int) -> tuple[float, float]:
+        """With this shape and the right third quartile: the size, and the mass below the first."""
+        a = np.exp(_LOG_SHAPES[0] + step * _LOG_STEP)
+        if link is LOGIT:
+            b = special.btdtrib(a, QUARTILES[1], third)
+            return a + b, special.betainc(a, b, first)
+        rate = special.gammaincinv(a, QUARTILES[1]) / third
+        return rate, special.gammainc(a, rate * first)
 
-    if len(a) == 1:
-        return own
-    return own - float(np.exp(_settled(log_integrand, edges_for([part], link)).log_total))
-
-
-def _information(distribution: Distribution, link: Link) -> float:
-    if parameters := distribution.single(NORMAL, link):
-        return parameters[1] ** -2
-    on = distribution.working_scale if link is IDENTITY else link
-    for part in distribution.parts if link is IDENTITY else ():
-        if (part.log_density(np.array(part.support), IDENTITY) > -np.inf).any():
-            raise _diverges("its density jumps at a bound", "method='moment'")
-    return _mean_square_score(distribution, on, link, np.zeros_like)
-
-
-def _mean_square_score(
-    distribution: Distribution, on: Link, scale: Link, log_variance: Callable[[Floats], Floats]
-) -> float:
-    """The mean of V (log p)'^2 on `scale`, which is `on` or natural units, integrated over `on`."""
-    parts = [standard(part) for part in distribution.parts]
-    if any(part.family is UNIFORM for part in parts):
-        raise _diverges("its density jumps at a bound", "method='moment'")
-
-    guarded = distribution.size > FEW and scale is not on
-
-    def log_integrand(z: Floats) -> Floats:
-        logs = distribution.logpdf(z, on)
-        stretch = 0.0 if scale is on else on.log_slope(z)
-        score = np.log(np.abs(slopes(z, logs - stretch))) - stretch
-        # A score no larger than the rounding of the logs is zero, however large its factor.
-        noise = np.log(1e-12 * np.abs(logs).max(axis=1) / np.ptp(z, axis=1))[:, None] - stretch
-        fade = np.exp(LEAST_LOG_DENSITY - logs) if guarded else 0.0
-        return np.where(score > noise, logs + 2 * score + log_variance(z) - fade, -np.inf)
-
-    panels = _settled(log_integrand, edges_for(parts, on))
-    if guarded:
-        cuts = panels.low[:, None], panels.high[:, None]
-        far = np.minimum(distribution.sf(cuts[0], on), distribution.cdf(cuts[1], on)) < TRUSTED_TAIL
-        if (panels.shares * far).sum() > 0.05:
-            raise _diverges(
-                "the integral is set by values that the prior all but rules out",
-                "method='moment', or approximate it first",
-            )
-    return float(np.exp(panels.log_total))
-
-
-def _settled(log_integrand: Callable[[Floats], Floats], edges: Floats) -> Panels:
-    try:
-        panels = integrate(log_integrand, edges, 1e-7)
-    except Divergent:
-        panels = None
-    if panels is None or panels.log_total > 700:
-        raise _diverges("it puts too much near a bound", "method='moment'")
-    return panels
+    steps = range(int(np.ptp(_LOG_SHAPES) / _LOG_STEP))
+    found = bisect_left(steps, True, key=lambda step: not matched(step)[1] > QUARTILES[0])
+    size, _ = matched(found)
+    if not 0 < size < np.inf:
+        raise MetapriorError(
+            "A quarter of this prior or more is too near a bound for it to have a sample size."
+        )
+    return float(size)
 
 
 def _precision(distribution: Distribution, link: Link) -> float:
@@ -220,9 +186,5 @@ def _require_finite(variance: float) -> None:
     if not np.isfinite(variance):
         raise MetapriorError(
             "This prior's variance is infinite: its integral diverges, so there is no effective "
-            "sample size by moments. Use method='elir', or approximate the prior first."
+            f"sample size by moments. {USE_DEFAULT}"
         )
-
-
-def _diverges(cause: str, remedy: str) -> MetapriorError:
-    return MetapriorError(f"The ELIR integral diverges for this prior: {cause}. Use {remedy}.")

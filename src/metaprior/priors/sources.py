@@ -1,5 +1,6 @@
 """What a prior rests on."""
 
+import re
 from dataclasses import dataclass
 from textwrap import shorten
 
@@ -7,6 +8,10 @@ from metaprior.errors import counted, listed
 
 type Scalar = str | int | float | bool | None
 type Selection = tuple[tuple[str, tuple[Scalar, ...]], ...]
+
+FORMAT_VERSION = 2
+"""That of a saved prior."""
+PATIENTS, EXPOSURE = "patients", "exposure"
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,18 @@ class Sources:
     citations: tuple[str, ...] = ()
     steps: tuple[str, ...] = ()
     """What was done to the prior after it was predicted, such as an approximation."""
+    held: float | None = None
+    """For counts, all the patients or exposure in the studies and in any updates."""
+    first_format: int = FORMAT_VERSION
+    """The version of the saved format at the time when the prior was made."""
+
+    @property
+    def counted(self) -> str | None:
+        """What the studies counted events in: "patients", "exposure", or None for estimates."""
+        call = re.match(r"[\s(]*(p|prop|proportion|rate)\s*\(", self.formula or "")
+        if call is None:
+            return None
+        return EXPOSURE if call[1] == "rate" else PATIENTS
 
     def origin(self, lead: str = " of") -> str:
         """' of herring-lm (revision 1), where sea=Baltic', or nothing."""

@@ -1,31 +1,17 @@
-"""The record of what was done to a prior, and doing it again to a fresh one."""
+"""Doing a prior's recorded steps again, to a fresh one."""
 
 import ast
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
 from metaprior.errors import MetapriorError
-from metaprior.priors.distribution import Distribution
+from metaprior.priors.likelihoods import error_key, sd_on_link
+from metaprior.priors.links import link_named
 from metaprior.priors.prior import Prior
+from metaprior.priors.robust import with_vague_part
 from metaprior.priors.storage import distribution_from_dict
 
 OPERATIONS = ("approximate", "robustify", "update", "predictive")
-
-
-def after_step(
-    prior: Prior, result: Distribution, name: str, arguments: Mapping[str, Any], **changes: Any
-) -> Prior:
-    """`result` as a prior with the same sources and one more step, such as `update(n=20, ...)`."""
-    written = ", ".join(
-        f"{key}={value if isinstance(value, str | dict | int) else _plain(value)!r}"
-        for key, value in arguments.items()
-        if value is not None
-    )
-    sources = replace(prior.sources, steps=(*prior.sources.steps, f"{name}({written})"))
-    return prior.replace(**{"distribution": result, "sources": sources, "loss": None} | changes)
 
 
 def replay(prior: Prior, steps: Iterable[str]) -> Prior:
@@ -37,9 +23,7 @@ def replay(prior: Prior, steps: Iterable[str]) -> Prior:
                     arguments = {str(word.arg): ast.literal_eval(word.value) for word in keywords}
                 case _:
                     raise ValueError(step)
-            if isinstance(arguments.get("vague"), dict):
-                arguments["vague"] = Prior(distribution_from_dict(arguments["vague"]))
-            prior = getattr(prior, name)(**arguments)
+            prior = _repeated(prior, name, arguments)
             if not isinstance(prior, Prior):
                 raise TypeError(step)
         except MetapriorError:
@@ -52,5 +36,14 @@ def replay(prior: Prior, steps: Iterable[str]) -> Prior:
     return prior
 
 
-def _plain(number: Any) -> int | float:
-    return int(number) if isinstance(number, np.integer) else float(number)
+def _repeated(prior: Prior, name: str, arguments: dict[str, Any]) -> Any:
+    if name == "robustify" and "vague" in arguments:
+        # The record holds the very part that was added, whichever rule chose it then.
+        vague = arguments.pop("vague")
+        part = Prior(distribution_from_dict(vague) if isinstance(vague, dict) else vague)
+        return with_vague_part(prior, part.distribution, **arguments)
+    if arguments.pop("delta_method", False):
+        # Migration marks the steps of format 1 so: their error went to the link scale.
+        error = sd_on_link(prior, "se", arguments.pop("se"), at=arguments.get("estimate"))
+        arguments[error_key(link_named(prior.link))] = error
+    return getattr(prior, name)(**arguments)

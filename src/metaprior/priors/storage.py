@@ -1,9 +1,8 @@
 """Saved priors: versioned JSON at full precision, which needs only NumPy and SciPy to read."""
 
 import json
-import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from types import UnionType
@@ -12,6 +11,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 import numpy as np
 
 from metaprior import __version__
+from metaprior.common import files
 from metaprior.errors import MetapriorError
 from metaprior.priors import text
 from metaprior.priors.checks import positive
@@ -19,21 +19,21 @@ from metaprior.priors.distribution import Distribution, Tails
 from metaprior.priors.families import UNIFORM
 from metaprior.priors.links import link_named
 from metaprior.priors.loss import Loss
+from metaprior.priors.migration import from_format_1
 from metaprior.priors.mixture import Mixture
 from metaprior.priors.prior import Prior
-from metaprior.priors.sources import Sources
+from metaprior.priors.sources import FORMAT_VERSION, Sources
 
 FORMAT = "metaprior"
 KIND = "prior"
-VERSION = 1
 MOST_BYTES = 200 * 2**20
 
-type Where = str | os.PathLike[str]
+type Where = files.Where
 type Document = dict[str, Any]
 
 
 def save(prior: Prior, path: Where) -> None:
-    write_document(path, KIND, prior_to_dict(prior), version=VERSION)
+    write_document(path, KIND, prior_to_dict(prior), version=FORMAT_VERSION)
 
 
 def load(path: Where) -> Prior:
@@ -41,7 +41,7 @@ def load(path: Where) -> Prior:
     with reading(path):
         if "meta" in document and "comp" in document:
             return _from_rbest(document)
-        return prior_from_dict(of_kind(document, KIND, newest=VERSION))
+        return prior_from_dict(of_kind(document, KIND, newest=FORMAT_VERSION))
 
 
 def write_document(path: Where, kind: str, body: Mapping[str, Any], version: int = 1) -> None:
@@ -51,16 +51,7 @@ def write_document(path: Where, kind: str, body: Mapping[str, Any], version: int
         f"  {json.dumps(key)}: {json.dumps(value, default=lambda v: v.tolist(), allow_nan=False)}"
         for key, value in (document | dict(body)).items()
     ]
-    # A write that fails halfway must leave the old file whole.
-    target = Path(path).expanduser().resolve()
-    draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
-    try:
-        draft.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
-        draft.replace(target)
-    except OSError as error:
-        with suppress(OSError):
-            draft.unlink()
-        raise MetapriorError(f"Cannot write {path}: {error.strerror}.") from None
+    files.write(path, "{\n" + ",\n".join(lines) + "\n}\n", files.SAVED_PRIOR)
 
 
 def read_document(path: Where) -> Document:
@@ -110,6 +101,7 @@ def prior_to_dict(prior: Prior) -> Document:
         "quantity": prior.quantity,
         "units": prior.units,
         "link": prior.link,
+        "link_given": prior.link_given,
         "observation_sd": prior.observation_sd,
         "notes": prior.notes,
         "loss": json.loads(json.dumps(loss), parse_constant=str),
@@ -119,8 +111,9 @@ def prior_to_dict(prior: Prior) -> Document:
 
 
 def prior_from_dict(fields: Mapping[str, Any]) -> Prior:
+    """A prior within another document has no version of its own, so the fields tell its format."""
     sd = fields["observation_sd"]
-    return Prior(
+    prior = Prior(
         distribution_from_dict(fields["distribution"]),
         link=link_named(fields["link"]).name,
         units=_typed(fields["units"], str | None),
@@ -130,6 +123,9 @@ def prior_from_dict(fields: Mapping[str, Any]) -> Prior:
         observation_sd=None if sd is None else positive("observation_sd", sd),
         loss=None if fields["loss"] is None else record_from_dict(Loss, fields["loss"]),
     )
+    if "first_format" not in fields["sources"]:
+        return from_format_1(prior)
+    return prior.replace(link_given=_typed(fields["link_given"], bool))
 
 
 def distribution_to_dict(distribution: Distribution) -> Document:

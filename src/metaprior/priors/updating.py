@@ -11,12 +11,13 @@ from metaprior.priors.arrays import Floats, log_sum_exp, normalised
 from metaprior.priors.distribution import Distribution
 from metaprior.priors.families import NORMAL, UNIFORM
 from metaprior.priors.kernels import NEGLIGIBLE, fine_normals
-from metaprior.priors.likelihoods import Likelihood, likelihood_of, standard
+from metaprior.priors.likelihoods import Binomial, Estimate, Likelihood, likelihood_of, standard
 from metaprior.priors.links import LOG
 from metaprior.priors.mixture import FEW, Mixture
 from metaprior.priors.prior import Prior
 from metaprior.priors.quadrature import Panels, density_of, edges_for, integrate
-from metaprior.priors.steps import after_step
+from metaprior.priors.recording import after_step
+from metaprior.priors.sources import PATIENTS
 from metaprior.priors.text import joined
 
 CELLS = 4000
@@ -27,14 +28,28 @@ type Piece = tuple[float, Mixture]
 
 
 def update(prior: Prior, data: Mapping[str, float]) -> Prior:
-    after = posterior(prior.distribution, likelihood_of(prior, data))
-    return after_step(prior, after, "update", data)
+    likelihood = likelihood_of(prior, data)
+    after = posterior(prior.distribution, likelihood)
+    sources = prior.sources
+    if sources.held is not None:
+        sources = replace(sources, held=sources.held + _size(likelihood, sources.counted, after))
+    return after_step(prior, after, "update", data, sources=sources)
+
+
+@np.errstate(all="ignore")
+def _size(data: Likelihood, unit: str | None, after: Distribution) -> float:
+    """The patients or exposure in new data. An estimate counts as those that give its error."""
+    if not isinstance(data, Estimate):
+        return data.n if isinstance(data, Binomial) else data.exposure
+    x = after.ppf(0.5)
+    se = data.se * np.exp(data.link.log_slope(data.link.forward(x)))
+    return float(np.nan_to_num((x * (1 - x) if unit == PATIENTS else x) / se**2))
 
 
 @np.errstate(all="ignore")
 def posterior(distribution: Distribution, likelihood: Likelihood) -> Distribution:
     parts = _weighed([_updated(standard(part), likelihood) for part in distribution.parts])
-    return Distribution(parts, likelihood.tails(distribution.tails))
+    return Distribution(parts, likelihood.tails(distribution))
 
 
 @np.errstate(all="ignore")

@@ -51,8 +51,19 @@ def subject_of(spec: Specification, table: pd.DataFrame, units: str | None) -> S
         revision=origin.revision,
         where=origin.where,
         citations=origin.citations,
+        held=_held(spec),
     )
     return Subject(quantity or None, units or known, sources, description.notes(spec))
+
+
+def _held(spec: Specification) -> float | None:
+    """The studies' patients or exposure. An offset puts a rate's exposure in unknown units."""
+    response = spec.response
+    if not isinstance(response, Counts):
+        return None
+    if response.kind == "poisson" and spec.design.offset.any():
+        return None
+    return float(response.size.sum())
 
 
 def _names(spec: Specification, table: pd.DataFrame) -> tuple[str, ...]:
