@@ -42,10 +42,15 @@ class SampleSize(float):
         vars(size).update(unit=unit, method=method, scale=scale)
         return size
 
+    @property
+    def basis(self) -> str:
+        """The method and its scale, in words."""
+        if self.method == "held":
+            return "all that its studies held"
+        return f"{'ELIR' if self.method == 'elir' else self.method}, {self.scale} scale"
+
     def __repr__(self) -> str:
-        name = "ELIR" if self.method == "elir" else self.method
-        how = "all that its studies held" if name == "held" else f"{name}, {self.scale} scale"
-        return f"{text.figure(float(self))} {self.unit} ({how})"
+        return f"{text.figure(float(self))} {self.unit} ({self.basis})"
 
 
 @np.errstate(all="ignore")
