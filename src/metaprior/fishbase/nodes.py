@@ -5,14 +5,16 @@ Given the SDs, all else follows from one pass over the rows, so they are all tha
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from io import BytesIO
 from itertools import combinations_with_replacement
 from pathlib import Path
-from uuid import uuid4
 from zipfile import BadZipFile
 
 import numpy as np
 from scipy import special
 
+from metaprior.common import files
+from metaprior.errors import MetapriorError
 from metaprior.inference.quadrature import engine_for
 from metaprior.inference.space import posterior_at
 from metaprior.model import Fit, Model
@@ -51,11 +53,11 @@ class Nodes:
 
     def save(self, path: Path, key: str) -> None:
         """If the folder cannot be written, the next run only has to fit again."""
-        with suppress(OSError):
+        content = BytesIO()
+        np.savez(content, key=key, **vars(self))
+        with suppress(OSError, MetapriorError):
             path.parent.mkdir(exist_ok=True)
-            part = path.with_name(f"{uuid4().hex}.npz")
-            np.savez(part, key=key, **vars(self))
-            part.replace(path)
+            files.overwrite(path, content.getvalue())
 
     @classmethod
     def load(cls, path: Path, key: str) -> "Nodes | None":
