@@ -20,7 +20,7 @@ from metaprior.fishbase.placement import SHARKS, taxa_of
 from metaprior.fishbase.release import collections
 from metaprior.fishbase.rows import MIDPOINT
 from metaprior.fishbase.snapshot import read_snapshot
-from metaprior.fishbase.traits import RANKS, SPECIES, TRAITS, trait_named
+from metaprior.fishbase.traits import ESTIMATED_LMAX, RANKS, SPECIES, TRAITS, trait_named
 
 FOLDS = 5
 LEVELS = (0.5, 0.8, 0.95)
@@ -72,12 +72,15 @@ def scored(y, means, sds, weights=(1.0,)):
 
 def cross_validated(trait, rows, taxa, by, *, usable=None, peer=False, hide_lmax=False, seed=0):
     """Scores by method for the rows that have a maximum length. `usable` marks training rows."""
+    # A maximum that was estimated from a species' studies would give those studies away.
+    recorded = ~rows["species"].isin(taxa["species"][taxa[ESTIMATED_LMAX].notna()])
     codes, labels = pd.factorize(rows[by])
     folds = np.random.default_rng(seed).permutation(len(labels))[codes] % FOLDS
     y, found, jobs = np.log(rows[trait.name]), {"Log-log equation": [], "metaprior": []}, {}
     for fold in range(FOLDS):
         train = rows[(folds != fold) & (True if usable is None else usable)]
-        test, sized = rows[folds == fold].dropna(subset="lmax"), train.dropna(subset="lmax")
+        test = rows[(folds == fold) & recorded].dropna(subset="lmax")
+        sized = train.dropna(subset="lmax")
         line = np.polynomial.Polynomial.fit(np.log(sized["lmax"]), y[sized.index], 1)
         spread = np.std(y[sized.index] - line(np.log(sized["lmax"])), ddof=2)
         means = line(np.log(test["lmax"].to_numpy()))

@@ -1,4 +1,9 @@
-"""Default priors on values with no errors: from k sources of a species, predict the rest."""
+"""Default priors on values with no errors: from k sources of a species, predict the rest.
+
+python -m benchmarks.accuracy_values [Lm tm Linf K M]
+"""
+
+import sys
 
 import numpy as np
 import pandas as pd
@@ -6,28 +11,25 @@ import pandas as pd
 import metaprior as mp
 from benchmarks.coverage import averaged, prior_scores, scores
 from benchmarks.harness import outside_data, print_table
+from metaprior.fishbase.traits import trait_named
 
 SIZES = (1, 2, 3, 5, 10)
 FITS = 1000
 LEAST_SPECIES = 5
-# table, value, source, and the length type that makes values comparable
-TRAITS = {
-    "Lm": ("maturity", "Lm", "MaturityRefNo", "Type1"),
-    "tm": ("maturity", "tm", "MaturityRefNo", None),
-    "Linf": ("popgrowth", "Loo", "PopGrowthRef", "Type"),
-    "K": ("popgrowth", "K", "PopGrowthRef", None),
-    "M": ("popgrowth", "M", "PopGrowthRef", None),
-}
+TRAITS = ("Lm", "tm", "Linf", "K", "M")
 
 
-def species_values(trait):
-    """For each species, one value from each of its sources."""
-    name, value, source, length_type = TRAITS[trait]
-    table = pd.read_parquet(outside_data("fishbase") / f"{name}.parquet")
+def species_values(name):
+    """For each species, one value from each of its sources. Of lengths, only total lengths."""
+    trait = trait_named(name)
+    table = pd.read_parquet(outside_data("fishbase") / f"{trait.table}.parquet")
     table = table.rename(columns={"Speccode": "SpecCode"})
-    table = table[(table[value] > 0) & (table[length_type] == "TL" if length_type else True)]
-    table = table.sample(frac=1, random_state=0).drop_duplicates(["SpecCode", source])
-    return [values.to_numpy(float) for _, values in table.groupby("SpecCode")[value]]
+    table["source"] = table[list(trait.references)].bfill(axis=1).iloc[:, 0]
+    table = table[table[trait.value] > 0]
+    if trait.length_type:
+        table = table[table[trait.length_type] == "TL"]
+    table = table.sample(frac=1, random_state=0).drop_duplicates(["SpecCode", "source"])
+    return [values.to_numpy(float) for _, values in table.groupby("SpecCode")[trait.value]]
 
 
 def held_out(species, k, formula):
@@ -51,6 +53,8 @@ def held_out(species, k, formula):
 def main():
     rows = []
     for trait, formula in [("Lm", "y ~ 1"), *((trait, "log(y) ~ 1") for trait in TRAITS)]:
+        if trait not in (sys.argv[1:] or TRAITS):
+            continue
         species = species_values(trait)
         for k in SIZES[formula == "y ~ 1" :]:
             if sum(len(values) > k for values in species) < LEAST_SPECIES:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 HERRING, COUSIN, LONER, UNSIZED, RAY = 1, 2, 3, 4, 5
+MISRECORDED = 103
 NAMED = [
     (HERRING, "Fictus marinus", "Story herring", 1, 40.0, "TL"),
     (COUSIN, "Fictus minor", "Silverling", 1, 25.0, "SL"),
@@ -80,6 +81,17 @@ def release():
         "maturity": maturity.assign(tm=(ages * rng.lognormal(0, 0.1, len(ages))).round(2)),
         "popgrowth": pd.DataFrame(growth, columns=GROWTH_COLUMNS.split()).assign(Sex="unsexed"),
     }
+
+
+def release_with_newer_columns():
+    """The same, with females' maxima, each trait's own reference, M's flag and a wrong maximum."""
+    tables = release()
+    species, maturity, growth = (tables[name] for name in ("species", "maturity", "popgrowth"))
+    species.loc[species["SpecCode"] == LONER, ["LengthFemale", "LTypeMaxF"]] = 300.0, "TL"
+    species.loc[species["SpecCode"] == MISRECORDED, "Length"] /= 10
+    maturity.loc[maturity["autoctr"] == 3, "LengthMatRef"] = 10
+    growth.loc[growth["AutoCtr"] == 1, "Mquality"] = "Yes"
+    return tables
 
 
 def written(tables, folder):

@@ -29,6 +29,7 @@ def server(folder):
             content = b"<html>Sign in</html>" if fault == "page" else (folder / name).read_bytes()
             if fault == "silent":
                 done.wait()
+            if fault in ("silent", "dropped"):
                 return
             self.send_response(fault if isinstance(fault, int) else 200)
             if fault != "cut, no length":
@@ -57,7 +58,7 @@ def test_a_release_is_fetched_by_its_number_through_passing_faults(
 ):
     layout = snapshot.PUBLISHED.removeprefix("https://data.source.coop")
     monkeypatch.setattr(snapshot, "PUBLISHED", server.url + layout)
-    server.faults += [503, "cut"]
+    server.faults += [503, "dropped"]
     mp.fishbase.import_release(release="25.04")
     assert server.paths.count("/cboettig/fishbase/fb/v25.04/parquet/popll.parquet") == 3
     assert mp.Registry().contents("fishbase-lm").rows == imported.contents("fishbase-lm").rows

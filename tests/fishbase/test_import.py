@@ -49,7 +49,8 @@ def test_every_record_is_kept_or_has_a_reason(imported):
         "lm-maturity-11": "no conversion for its length type",
         "lm-maturity-12": "impossible: not above 0",
         "lm-maturity-16": "species not in the release",
-        **{f"{trait}-{key}": why for trait in ("linf", "k", "m") for key, why in growth.items()},
+        **{f"{trait}-{key}": why for trait in ("linf", "k") for key, why in growth.items()},
+        "m-popgrowth-3": "captive",
     }
     assert left_out.loc["lm-maturity-5", "note"] == "repeats maturity-1"
     assert imported.head("fishbase-lm").size + 7 == len(made_up.release()["maturity"])

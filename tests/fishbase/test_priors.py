@@ -215,7 +215,7 @@ def test_the_real_release(outside_data):
     registry = mp.Registry()
     mp.fishbase.import_release(outside_data / "fishbase")
     species = registry.studies("fishbase-species")
-    assert (len(species), species["lmax"].isna().sum()) == (33_282, 4_460)
+    assert (len(species), species["lmax"].isna().sum()) == (33_282, 3_903)
     assert species["sl_b"][species["sl_from"] == "species"].median() == pytest.approx(1.2, abs=0.02)
     left_out = registry.studies("fishbase-left-out", where={"trait": "k"})["reason"]
     assert (left_out == "captive").sum() == 257

@@ -1,6 +1,7 @@
 """`metaprior registry fishbase`, and the part of `predict` that is about one species."""
 
 import sys
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -85,6 +86,26 @@ def reader_for(prior: "Prior") -> "Callable[[Registry, str, int | None], Content
     return Registry.contents
 
 
+def import_remark(prior: "Prior", registry: "Registry", *, same_data: bool) -> str | None:
+    """What `verify` adds about a prior that rests on FishBase as an earlier metaprior read it."""
+    sources = prior.sources
+    if sources.revision is None or not is_trait(sources.collection or ""):
+        return None
+    from metaprior.fishbase.stored import is_old_import
+    from metaprior.fishbase.traits import trait_named
+    from metaprior.fishbase.wording import OLD_READING, old_import_note
+
+    trait = trait_named(sources.collection)
+    if is_old_import(registry, trait, sources.revision):
+        return old_import_note(trait, sources.revision)
+    if not same_data and sources.first_format == 1:
+        return (
+            f"It rests on FishBase as imported by {OLD_READING}. This registry has FishBase with "
+            "those faults mended, so predict again."
+        )
+    return None
+
+
 def write_species_report(fit: "Fit", prior: "Prior", path: Path) -> None:
     from metaprior.report.page import write_report
 
@@ -98,6 +119,7 @@ def for_species(
 ) -> tuple["Fit", "Prior", dict[str, Any]]:
     """The fit, the prior, and what `--json` says of its basis. `others` are options not allowed."""
     from metaprior import fishbase
+    from metaprior.fishbase.stored import OldImportWarning
     from metaprior.fishbase.traits import TRAITS, find_trait
 
     if find_trait(collection) is None:
@@ -110,9 +132,10 @@ def for_species(
             f"--species uses the validated FishBase model, so it takes no {listed(given)}. "
             "For a model of your own, leave --species out and give --formula."
         )
-    prior = fishbase.prior(species, collection, **selection)
-    basis = fishbase.table([species], collection, **selection).drop(
-        columns=["2.5%", "50%", "97.5%"]
-    )
-    fields = basis.astype(object).where(basis.notna(), None).iloc[0].to_dict()
-    return fishbase.fit(species, collection, **selection), prior, fields
+    # The command prints the prior's notes, which say the same.
+    with warnings.catch_warnings(action="ignore", category=OldImportWarning):
+        prior = fishbase.prior(species, collection, **selection)
+        table = fishbase.table([species], collection, **selection)
+        fit = fishbase.fit(species, collection, **selection)
+    basis = table.drop(columns=["2.5%", "50%", "97.5%"])
+    return fit, prior, basis.astype(object).where(basis.notna(), None).iloc[0].to_dict()

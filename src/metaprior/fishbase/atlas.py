@@ -1,6 +1,6 @@
 """One trait across all species: which model serves each of them, and what its prior rests on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +13,7 @@ from metaprior.fishbase.names import Names
 from metaprior.fishbase.placement import STUDIED
 from metaprior.fishbase.pool import Pool, each_prior
 from metaprior.fishbase.traits import RANKS, Trait
-from metaprior.fishbase.wording import notes_for, quantity_for
+from metaprior.fishbase.wording import Omission, notes_for, notes_on_records, quantity_for
 from metaprior.inference.predictions import Priors
 from metaprior.model import Model
 from metaprior.priors.arrays import Integers
@@ -41,6 +41,8 @@ class Atlas:
     notes: tuple[str, ...] = ()
     folder: Path | None = None
     """Where fits are kept between runs."""
+    left_out: Mapping[str, list[Omission]] = field(default_factory=dict)
+    """The records that the import left out, by the id of their species."""
     _pools: dict[Key, Pool] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -65,8 +67,12 @@ class Atlas:
         for pool, served in self.pools(fish):
             some = fish.take(served)
             predicted = pool.predict(some)
-            basis = _basis(pool, some, predicted)
-            notes = [own + self.notes for own in notes_for(self.trait, basis)]
+            basis = _basis(pool, some, predicted, self.left_out)
+            of_records = notes_on_records(self.trait, some, self.left_out)
+            notes = [
+                of_basis + own + self.notes
+                for of_basis, own in zip(notes_for(self.trait, basis), of_records, strict=True)
+            ]
             priors = each_prior(predicted, quantity_for(self.trait, some), notes)
             found.update(zip(served.tolist(), priors, strict=True))
         return [found[row] for row in range(len(fish))]
@@ -76,7 +82,7 @@ class Atlas:
         for pool, served in self.pools(fish):
             some = fish.take(served)
             predicted = pool.predict(some)
-            parts.append(predicted.summary().join(_basis(pool, some, predicted)))
+            parts.append(predicted.summary().join(_basis(pool, some, predicted, self.left_out)))
         return pd.concat(parts).sort_index()
 
     @cached_property
@@ -122,7 +128,9 @@ class Atlas:
         return Model(formula, stamped(rows.copy(deep=False), origin))
 
 
-def _basis(pool: Pool, fish: pd.DataFrame, predicted: Priors) -> pd.DataFrame:
+def _basis(
+    pool: Pool, fish: pd.DataFrame, predicted: Priors, left_out: Mapping[str, list[Omission]]
+) -> pd.DataFrame:
     """What each species' prior rests on."""
     counts, data = pool.relatives(fish), pool.model.data
     sources = data[["species"]].assign(source=levels_of(data["source"])[0]).drop_duplicates()
@@ -139,6 +147,7 @@ def _basis(pool: Pool, fish: pd.DataFrame, predicted: Priors) -> pd.DataFrame:
         own_rows=counts["species"],
         own_sources=per_species(sources["species"]),
         noted_rows=per_species(data["species"][data["note"].notna()]),
+        left_out_rows=[len(left_out.get(code, ())) for code in fish["id"].tolist()],
         nearest_relatives=nearest,
         relatives_rows=np.select(list(others.to_numpy().T > 0), list(others.to_numpy().T), rest),
     )

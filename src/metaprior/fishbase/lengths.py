@@ -33,7 +33,8 @@ def from_relatives(
     known = values.dropna()
     found, rank = values, pd.Series("species", species.index).where(values.notna())
     for name in ("genus", "family", "order"):
-        found = found.fillna(species[name].map(pool(known, species[name][known.index])))
+        pooled = species[name].map(pool(known, species[name][known.index]))
+        found = found.fillna(pooled.astype(values.dtype))
         rank = rank.mask(rank.isna() & found.notna(), name)
     return found, rank
 

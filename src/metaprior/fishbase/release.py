@@ -5,6 +5,7 @@ import sys
 
 import pandas as pd
 
+from metaprior.fishbase.conflicts import with_maxima_settled, with_too_long_marked
 from metaprior.fishbase.placement import placed, taxa_of
 from metaprior.fishbase.rows import comparable_rows
 from metaprior.fishbase.snapshot import Snapshot, read_snapshot
@@ -21,6 +22,12 @@ TERMS = (
     "FishBase (Froese and Pauly, editors, www.fishbase.org) is under the Creative Commons "
     f"Attribution-NonCommercial licence ({LICENCE}). Do not use it commercially. Cite FishBase "
     "with its version, and each record that you rely on by its own reference."
+)
+RULES = 2
+"""Raise this when the same release would give other rows. The log then tells the imports apart."""
+DESCRIPTION = (
+    "Lengths are total length, or disc width where `measure` is WD. `lmax` is the maximum length "
+    "of the larger sex."
 )
 LEFT_OUT_COLUMNS = [
     *("id", "trait", "species", "reason", "reported", "reported_type"),
@@ -52,7 +59,7 @@ def import_release(
     """
     print(TERMS, file=sys.stderr)
     snapshot = read_snapshot(source, release, timeout, progress=progress)
-    message = f"FishBase {snapshot.release}"
+    message = f"FishBase {snapshot.release} (import rules {RULES})"
     return opened(registry).import_release(collections(snapshot), message, dry_run=dry_run)
 
 
@@ -67,16 +74,18 @@ def collections(snapshot: Snapshot) -> dict[str, tuple[pd.DataFrame, Metadata]]:
         f"({LICENCE})"
     )
 
-    def described(title: str, **fields: str) -> Metadata:
+    def described(title: str, description: str = DESCRIPTION, **fields: str) -> Metadata:
         title = f"FishBase: {title}"
         credit = {"citation": citation, "licence": LICENCE, "version": snapshot.release}
-        return Metadata(title=title, **credit, **fields)
+        return Metadata(title=title, description=description, **credit, **fields)
 
     species = species_table(snapshot.tables)
+    records = {trait: comparable_rows(trait, snapshot.tables, species) for trait in TRAITS}
+    species = with_maxima_settled(species, records)
     taxa, left_out = taxa_of(species), []
     found = {SPECIES: (species.reset_index(drop=True), described("every species"))}
     for trait in sorted(TRAITS, key=lambda trait: trait is not LINF):
-        rows = comparable_rows(trait, snapshot.tables, species)
+        rows = with_too_long_marked(trait, records[trait], species)
         out = rows["reason"].notna()
         left_out.append(rows[out].assign(trait=trait.name, id=f"{trait.name}-" + rows["id"][out]))
         growth = found[LINF.collection][0] if trait.uses_size else None
@@ -85,7 +94,6 @@ def collections(snapshot: Snapshot) -> dict[str, tuple[pd.DataFrame, Metadata]]:
             kept.reset_index(drop=True),
             described(
                 trait.quantity,
-                description="Lengths are total length, or disc width where `measure` is WD.",
                 quantity=trait.quantity,
                 column=trait.name,
                 units=trait.units,
@@ -94,4 +102,6 @@ def collections(snapshot: Snapshot) -> dict[str, tuple[pd.DataFrame, Metadata]]:
             ),
         )
     dropped = pd.concat(left_out, ignore_index=True)[LEFT_OUT_COLUMNS]
-    return found | {LEFT_OUT: (dropped, described("the records that were left out, and why"))}
+    return found | {
+        LEFT_OUT: (dropped, described("the records that were left out", "`reason` says why."))
+    }

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from metaprior.fishbase.lengths import length_types, total_lengths
-from metaprior.fishbase.traits import Trait
+from metaprior.fishbase.traits import Flag, Trait
 
 # The first reason that applies is the one given.
 NO_SPECIES = "species not in the release"
@@ -14,8 +14,8 @@ NOT_POSITIVE = "impossible: not above 0"
 REVERSED = "impossible: reversed range"
 ONE_BOUND = "only one end of a range"
 NO_CONVERSION = "no conversion for its length type"
-TOO_LONG = "impossible: too long for the species"
 REPEATED = "repeated"
+TOO_LONG = "impossible: too long for the species"
 
 MIDPOINT = "midpoint of a range"
 
@@ -23,7 +23,10 @@ MIDPOINT = "midpoint of a range"
 def comparable_rows(
     trait: Trait, tables: dict[str, pd.DataFrame], species: pd.DataFrame
 ) -> pd.DataFrame:
-    """Every record that says something of the trait. Those with a `reason` are to be left out."""
+    """Every record that says something of the trait. Those with a `reason` are to be left out.
+
+    Lengths are not yet held against the species' maximum, which they may show to be wrong.
+    """
     raw = tables[trait.table]
     raw = raw[raw[[trait.value, *(trait.bounds or ())]].notna().any(axis=1)]
     raw = raw.sort_values("autoctr", kind="stable", ignore_index=True)
@@ -41,7 +44,9 @@ def comparable_rows(
         value = pd.Series(lengths)
         notes = (notes + "; " + pd.Series(conversion, dtype="str")).str.strip("; ")
     ids = _ids(trait.table, raw["autoctr"])
-    reference = raw[list(trait.references)].bfill(axis=1).iloc[:, 0]
+    references = raw[list(trait.references)]
+    # References are numbered from 1, so a 0 is a blank.
+    reference = references.where(references > 0).bfill(axis=1).iloc[:, 0]
     rows = pd.DataFrame(
         {
             "id": ids,
@@ -58,16 +63,14 @@ def comparable_rows(
             **({"reported_type": types, "measure": fish["measure"]} if trait.length_type else {}),
         }
     )
-    flags = raw.reindex(columns=["GrowthEnviron", "Auxim"]).astype("str")
     reasons = {
         NO_SPECIES: fish["species"].isna(),
-        CAPTIVE: flags["GrowthEnviron"].str.lower() == "captivity",
-        DOUBTFUL: flags["Auxim"].str.lower() == "doubtful",
+        CAPTIVE: _flagged(raw, trait.captive),
+        DOUBTFUL: _flagged(raw, trait.doubtful),
         NOT_POSITIVE: (reported <= 0) | np.isinf(reported),
         REVERSED: ~given & (low > high),
         ONE_BOUND: reported.isna(),
         NO_CONVERSION: value.isna(),
-        TOO_LONG: value > trait.most_lmax * fish["lmax"],
     }
     reason = pd.Series(np.select(list(reasons.values()), list(reasons), ""), dtype="str")
     figures = rows.filter(["species", "source", "sex", "reported", "reported_type"])
@@ -79,6 +82,12 @@ def comparable_rows(
     alike = _earlier(ids, figures[reason == ""])
     notes[alike.index] += "; same value as " + alike + ", but another locality"
     return rows.assign(note=notes.str.strip("; "), reason=reason).replace("", None)
+
+
+def _flagged(raw: pd.DataFrame, flag: Flag | None) -> pd.Series:
+    if flag is None:
+        return pd.Series(False, raw.index)
+    return raw[flag.column].str.lower().isin(flag.values)
 
 
 def _earlier(ids: pd.Series, table: pd.DataFrame) -> pd.Series:

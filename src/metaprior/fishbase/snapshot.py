@@ -27,15 +27,19 @@ BACKOFF = 0.5
 # Each table's columns of numbers, then of text. A column that ends in "?" may be absent.
 TABLES = {
     "families": ("FamCode", "Family Order Class"),
-    "species": ("SpecCode FamCode Length", "Genus Species FBname? LTypeMaxM"),
+    "species": (
+        "SpecCode FamCode Length LengthFemale?",
+        "Genus Species FBname? LTypeMaxM LTypeMaxF?",
+    ),
     "popll": ("SpecCode a b", "Length1 Length2 Sex?"),
     "maturity": (
-        "autoctr SpecCode MaturityRefNo Lm LengthMatMin? LengthMatMin2? tm AgeMatMin? AgeMatMin2?",
+        "autoctr SpecCode MaturityRefNo Lm LengthMatMin? LengthMatMin2? LengthMatRef? "
+        "tm AgeMatMin? AgeMatMin2? AgeMatRef?",
         "Type1 Sex Locality? C_Code?",
     ),
     "popgrowth": (
         "autoctr SpecCode PopGrowthRef Loo K M MRef?",
-        "Type Sex GrowthEnviron Auxim MethodM? Locality? C_Code?",
+        "Type Sex GrowthEnviron Auxim Mquality? MethodM? Locality? C_Code?",
     ),
 }
 
@@ -84,28 +88,22 @@ def _downloaded(base: str, timeout: float, *, progress: bool) -> dict[str, bytes
 
 
 def _fetched(session: requests.Session, url: str, timeout: float, bars: Progress) -> bytes:
-    """The session retries until an answer begins. One that then breaks off is asked for again."""
     task = bars.add_task(url.rpartition("/")[2], total=None)
-    for _ in range(RETRIES):
-        content, begun = bytearray(), False
-        try:
-            with session.get(url, timeout=timeout, stream=True) as response:
-                response.raise_for_status()
-                begun = True
-                bars.reset(task, total=response.raw.length_remaining)
-                for piece in response.iter_content(2**16):
-                    content += piece
-                    limits.check_size(len(content), limits.FILE_BYTES, url)
-                    bars.advance(task, len(piece))
-            return bytes(content)
-        except requests.RequestException as error:
-            cause = _cause(error, timeout)
-            if not begun:
-                break
-    raise MetapriorError(
-        f"Cannot download {url}: {cause}. The registry is unchanged. Try again, or fetch the "
-        "files yourself and give their folder with --from."
-    )
+    content = bytearray()
+    try:
+        with session.get(url, timeout=timeout, stream=True) as response:
+            response.raise_for_status()
+            bars.update(task, total=response.raw.length_remaining)
+            for piece in response.iter_content(2**16):
+                content += piece
+                limits.check_size(len(content), limits.FILE_BYTES, url)
+                bars.advance(task, len(piece))
+    except requests.RequestException as error:
+        raise MetapriorError(
+            f"Cannot download {url}: {_cause(error, timeout)}. The registry is unchanged. Try "
+            "again, or fetch the files yourself and give their folder with --from."
+        ) from None
+    return bytes(content)
 
 
 def _cause(error: requests.RequestException, timeout: float) -> str:

@@ -33,21 +33,48 @@ def species_table(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
             "order": above["Order"],
             "family": above["Family"],
             "genus": raw["Genus"],
-            "reported_lmax": raw["Length"].where(raw["Length"].between(0, np.inf, "neither")),
-            "reported_type": length_types(raw["LTypeMaxM"]),
         }
     )
-    species = species.join(_measures(species, tables)).join(conversions(species, tables["popll"]))
-    reported = species["reported_lmax"].to_numpy()
-    lmax = total_lengths(reported, species["reported_type"], species)[0]
+    # FishBase's Length is of males or unsexed fish alone. A female's type is often left to follow.
+    male_types = length_types(raw["LTypeMaxM"])
+    males = _maxima(raw["Length"], male_types)
+    females = _maxima(raw["LengthFemale"], length_types(raw["LTypeMaxF"]).fillna(male_types))
+    rough = species.assign(reported_lmax=np.fmax(males["reported_lmax"], females["reported_lmax"]))
+    types = males["reported_type"].fillna(females["reported_type"])
+    scales = _measures(species, types, tables).join(conversions(rough, tables["popll"]))
+    males, females = (_converted(sex, scales) for sex in (males, females))
+    return species.join(_larger(males, females, scales["measure"])).join(scales)
+
+
+def _maxima(lengths: pd.Series, types: pd.Series) -> pd.DataFrame:
+    given = lengths.between(0, np.inf, "neither")
+    return pd.DataFrame(
+        {"reported_lmax": lengths.where(given), "reported_type": types.where(given)}
+    )
+
+
+def _converted(maxima: pd.DataFrame, scales: pd.DataFrame) -> pd.DataFrame:
+    reported = maxima["reported_lmax"].to_numpy()
+    lmax = total_lengths(reported, maxima["reported_type"], scales)[0]
     # A maximum length of an odd type still says roughly how large the fish is.
-    species.insert(7, "lmax", np.where(np.isnan(lmax), reported, lmax))
-    return species
+    lmax = np.where(np.isnan(lmax), reported, lmax)
+    return pd.DataFrame({"lmax": lmax}, maxima.index).join(maxima)
 
 
-def _measures(species: pd.DataFrame, tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    """What a species' lengths are given in, and the type that its studies usually report."""
-    types = species["reported_type"].where(species["reported_lmax"].notna())
+def _larger(males: pd.DataFrame, females: pd.DataFrame, measure: pd.Series) -> pd.DataFrame:
+    """The maximum of the larger sex. A ray's length, tail and all, never displaces its width."""
+    length_of_ray = (measure == DISC_WIDTH) & females["reported_type"].isin(["TL", *CONVERTIBLE])
+    larger = (females["lmax"] > males["lmax"]) & ~length_of_ray
+    return males.mask(larger | males["lmax"].isna(), females, axis=0)
+
+
+def _measures(
+    species: pd.DataFrame, types: pd.Series, tables: dict[str, pd.DataFrame]
+) -> pd.DataFrame:
+    """What a species' lengths are given in, and the type that its studies usually report.
+
+    `types` has the length type of each species' maximum.
+    """
     ray = from_relatives(species, types, commonest)[0] == DISC_WIDTH
     studied = pd.concat(
         length_types(tables[t.table][t.length_type]).set_axis(tables[t.table]["SpecCode"])

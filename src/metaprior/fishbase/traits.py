@@ -10,6 +10,23 @@ PREFIX = "fishbase-"
 SPECIES = f"{PREFIX}species"
 LEFT_OUT = f"{PREFIX}left-out"
 RANKS = ("order", "family", "genus", "species")
+ESTIMATED_LMAX = "estimated_lmax"
+"""The column of the species that has a value where the studies overruled FishBase's maximum."""
+
+
+@dataclass(frozen=True)
+class Flag:
+    """A column by which FishBase marks a record, and the values that do so, in lower case."""
+
+    column: str
+    values: tuple[str, ...]
+
+
+CAPTIVITY = Flag("GrowthEnviron", ("captivity",))
+# Whether the pair of Linf and K lies outside the expected ellipse. It says nothing of M.
+DOUBTFUL_GROWTH = Flag("Auxim", ("doubtful",))
+# In spite of its name, "Yes" means that M is doubtful. A release may store it as a truth value.
+DOUBTFUL_M = Flag("Mquality", ("yes", "true", "1", "-1"))
 
 
 @dataclass(frozen=True)
@@ -28,6 +45,8 @@ class Trait:
     companions: tuple[str, ...] = ()
     """Figures estimated along with the value. A record is a repeat only if they agree too."""
     method: str | None = None
+    captive: Flag | None = None
+    doubtful: Flag | None = None
     most_lmax: float = inf
     """The largest possible value, as a multiple of the species' maximum length."""
     uses_size: bool = False
@@ -40,37 +59,66 @@ class Trait:
         return PREFIX + self.name
 
 
-_MATURITY, _GROWTH = ("MaturityRefNo",), ("PopGrowthRef",)
-TRAITS = (
-    Trait(
-        *("lm", "length at maturity", "cm", "maturity", "Lm", _MATURITY),
-        length_type="Type1",
-        bounds=("LengthMatMin", "LengthMatMin2"),
-        most_lmax=1,
-        uses_size=True,
-        sharks_apart=True,
-    ),
-    Trait(
-        *("tm", "age at maturity", "years", "maturity", "tm", _MATURITY),
-        bounds=("AgeMatMin", "AgeMatMin2"),
-        uses_size=True,
-    ),
-    # An asymptote is extrapolated, so it may well lie above the longest fish on record.
-    Trait(
-        *("linf", "asymptotic length", "cm", "popgrowth", "Loo", _GROWTH),
-        length_type="Type",
-        companions=("K",),
-        most_lmax=3,
-    ),
-    Trait("k", "growth rate K", "1/year", "popgrowth", "K", _GROWTH, companions=("Loo",)),
-    Trait(
-        *("m", "natural mortality M", "1/year", "popgrowth", "M", ("MRef", *_GROWTH)),
-        method="MethodM",
-    ),
+LM = Trait(
+    name="lm",
+    quantity="length at maturity",
+    units="cm",
+    table="maturity",
+    value="Lm",
+    references=("LengthMatRef", "MaturityRefNo"),
+    length_type="Type1",
+    bounds=("LengthMatMin", "LengthMatMin2"),
+    most_lmax=1,
+    uses_size=True,
+    sharks_apart=True,
 )
-
-
-LINF = TRAITS[2]
+TM = Trait(
+    name="tm",
+    quantity="age at maturity",
+    units="years",
+    table="maturity",
+    value="tm",
+    references=("AgeMatRef", "MaturityRefNo"),
+    bounds=("AgeMatMin", "AgeMatMin2"),
+    uses_size=True,
+)
+LINF = Trait(
+    name="linf",
+    quantity="asymptotic length",
+    units="cm",
+    table="popgrowth",
+    value="Loo",
+    references=("PopGrowthRef",),
+    length_type="Type",
+    companions=("K",),
+    captive=CAPTIVITY,
+    doubtful=DOUBTFUL_GROWTH,
+    # An asymptote is extrapolated, so it may well lie above the longest fish on record.
+    most_lmax=3,
+)
+K = Trait(
+    name="k",
+    quantity="growth rate K",
+    units="1/year",
+    table="popgrowth",
+    value="K",
+    references=("PopGrowthRef",),
+    companions=("Loo",),
+    captive=CAPTIVITY,
+    doubtful=DOUBTFUL_GROWTH,
+)
+M = Trait(
+    name="m",
+    quantity="natural mortality M",
+    units="1/year",
+    table="popgrowth",
+    value="M",
+    references=("MRef", "PopGrowthRef"),
+    method="MethodM",
+    captive=CAPTIVITY,
+    doubtful=DOUBTFUL_M,
+)
+TRAITS = (LM, TM, LINF, K, M)
 
 
 def find_trait(name: object) -> Trait | None:
