@@ -198,7 +198,7 @@ def test_commands(folder, imported, tmp_path):
     assert (result["species"], result["own_rows"], result["own_sources"]) == (HERRING, 6, 4)
     assert "own studies" in run(imported, *predict, "--save", tmp_path / "prior.json").stdout
     assert mp.Prior.load(tmp_path / "prior.json").interval() == prior.interval()
-    assert "K.prior <- c(" in run(imported, *predict, "--as", "jabba").stdout
+    assert "dlnorm(" in run(imported, *predict, "--as", "jags").stdout
     females = json.loads(run(imported, *predict, "--where", "sex=female", "--json").stdout)
     assert females["own_rows"] == 4
     assert "takes no --formula" in str(run(imported, *predict, "--formula", "lm ~ 1").exception)
