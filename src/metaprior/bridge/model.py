@@ -55,7 +55,7 @@ def bambi_model(spec: Specification) -> bambi.Model:
         priors,
         auto_scale=False,
         # Centring moves the intercept's prior to the moderators' means, which no flat prior minds.
-        center_predictors=any(p.centred or p.flat for p in _intercepts(spec)),
+        center_predictors=any(p.key or p.flat for p in _intercepts(spec)),
         extra_namespace=namespace() | {"reported__": reported},
     )
     aliases = {name: variable_name(name) for name in priors if "/" in name}

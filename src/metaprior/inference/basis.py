@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from metaprior.priors.arrays import Floats
-from metaprior.spec.degeneracy import NEGLIGIBLE, standardised
 from metaprior.spec.specification import Specification
+from metaprior.spec.standardised import NEGLIGIBLE, standardised
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +35,23 @@ class Basis:
         residual = spec.response.y - spec.design.offset - x @ origin
         fitted = np.linalg.lstsq(scaled * root[:, None], residual * root)[0]
         return cls(origin + change @ fitted, change)
+
+    def canonical(self, spec: Specification) -> "Basis":
+        """Turned to axes that depend only on the model, and not on how its terms are written.
+
+        Points that are laid along them then give the very same result for every coding.
+        """
+        rows = (spec.design.matrix @ self.change)[np.argsort(spec.response.y, kind="stable")]
+        axes = np.zeros((self.size, self.size))
+        for axis in axes:
+            lengths = np.linalg.norm(rows, axis=1)
+            if lengths.max() < 1e-6:  # collinear columns, which only priors tell apart
+                return self
+            # The first long row, by a share that no balanced design hits exactly.
+            first = np.argmax(lengths > 0.777 * lengths.max())
+            axis[:] = rows[first] / lengths[first]
+            rows = rows - np.outer(rows @ axis, axis)
+        return Basis(self.origin, self.change @ axes.T)
 
     @property
     def size(self) -> int:

@@ -40,9 +40,10 @@ def datatree(posterior: Posterior, ids: Sequence[str], rng: np.random.Generator)
         theta[part] = _thetas(spec, eta, sds[part], fit, rng)
         log_likelihood[part] = fit.log_marginal + constant
 
-    values = dict(zip(spec.priors, np.hstack([beta, sds]).T, strict=True))
-    prior_of = dict(zip(spec.priors, np.hstack([beta @ spec.prior_rows.T, sds]).T, strict=True))
-    free = {key: prior for key, prior in spec.priors.items() if prior.fixed is None}
+    priors = spec.hyperparameters
+    values = dict(zip(priors, np.hstack([beta, sds]).T, strict=True))
+    prior_of = dict(zip(priors, np.hstack([beta @ spec.prior_rows.T, sds]).T, strict=True))
+    free = {key: prior for key, prior in priors.items() if prior.fixed is None}
     groups = {
         "posterior": {key: values[key] for key in free} | {"theta": theta},
         "log_likelihood": {"y": log_likelihood},

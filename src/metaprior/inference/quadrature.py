@@ -31,7 +31,7 @@ def engine_for(spec: Specification) -> Engine | str:
     if spec.gaussian and (linear := LinearEngine.of(spec, basis)):
         return linear
     if not spec.groups and basis.size <= MOST_ROWWISE_COEFFICIENTS:
-        return RowwiseEngine.of(spec, basis)
+        return RowwiseEngine.of(spec, basis.canonical(spec))
     where = "group levels" if spec.groups else f"over {MOST_ROWWISE_COEFFICIENTS} coefficients"
     if isinstance(spec.response, Counts):
         return f"the model has counts and {where}"

@@ -122,11 +122,13 @@ class RowwiseEngine:
     def _by_sampling(
         self, sds: Floats, mode: Floats, root: Floats, log_volume: Floats, log_weights: Floats
     ) -> Coefficients:
-        error = np.inf
+        error, size = np.inf, self.basis.size
+        centre, stretch = np.zeros(size), np.eye(size)
         for count in (128, 512, 2048, 8192)[len(sds) < MANY_NODES :]:
             if count > self._most_points(sds):
                 break
-            z, log_proposal = student_points(count, self.basis.size, nu=12)
+            z, log_proposal = student_points(count, size, nu=12)
+            z, log_proposal = centre + z @ stretch.T, log_proposal - np.log(np.diag(stretch)).sum()
             gamma = mode[:, None] + z @ root.mT
             logs = (
                 self._log_density(sds, gamma) - log_proposal + (log_volume - np.log(count))[:, None]
@@ -139,6 +141,11 @@ class RowwiseEngine:
             )
             if error <= SAMPLING_TOLERANCE or 4 * count * self.spec.rows > 2**20:
                 break
+            # Few events skew the posterior, so that it lies beside its mode and is wider.
+            shares = mass.sum(axis=0)
+            if 1 / (shares @ shares) > 10 * size:
+                centre = shares @ z
+                stretch = np.linalg.cholesky((shares * (z - centre).T) @ (z - centre))
         if error > 10 * SAMPLING_TOLERANCE:
             raise ConvergenceError(UNRESOLVED)
         cov = np.zeros_like(root)[:, None]

@@ -12,8 +12,8 @@ from metaprior.inference.basis import Basis
 from metaprior.inference.posterior import Coefficients, Effects, Posterior
 from metaprior.priors.arrays import Floats
 from metaprior.priors.links import LOGIT
-from metaprior.spec.defaults import spread_of
 from metaprior.spec.specification import Specification
+from metaprior.spec.spread import spread_of
 
 SQUEEZE = 0.2
 FARTHEST = 200.0

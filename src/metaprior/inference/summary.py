@@ -32,7 +32,7 @@ def summary(posterior: Posterior, tails: dict[str, Tails]) -> pd.DataFrame:
             [mean, np.sqrt(weights @ (values - mean) ** 2), *sd_quantiles(posterior, key)]
         )
         rows[key] = _with_tails(row, tails[key].power, no_mean=np.inf)
-    for key, prior in spec.priors.items():
+    for key, prior in spec.hyperparameters.items():
         if prior.fixed is not None:
             rows[key] = np.array([prior.fixed, 0, *[prior.fixed] * 3])
     return pd.DataFrame(list(rows.values()), list(rows), list(COLUMNS))

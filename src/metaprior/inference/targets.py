@@ -117,10 +117,7 @@ def read_targets(spec: Specification, table: pd.DataFrame) -> Targets:
             _place_within(inner, outer, known, labels)
     identity = tuple(_identity(group, labels, terms) for group in spec.groups)
     loading = tuple(
-        group.slope.design.at(table)[0][:, group.slope.column]
-        if group.slope
-        else np.ones(len(table))
-        for group in spec.groups
+        group.slope.at(table) if group.slope else np.ones(len(table)) for group in spec.groups
     )
     repeats = np.any(
         [np.zeros(len(table)), *(known[g.name] != NEW for g in spec.row_terms)], axis=0

@@ -58,7 +58,11 @@ class Tree:
             sizes, rows = np.diff(starts, append=len(rows)), rows[starts]
             levels.append(Level(starts, sizes, np.argsort(level[rows])))
         # Exact values with tau near 0 would have weights that swamp the arithmetic.
-        least = 0.0 if spec.response.variance.all() else 1e-14 * float(np.mean(residual**2))
+        least = 0.0
+        if not spec.response.variance.all():
+            fitted_exactly = spec.rows <= basis.size
+            scale = min(spec.sds["tau"].median, 1e100) if fitted_exactly else 0.0
+            least = 1e-14 * max(float(np.mean(residual**2)), scale**2)
         return cls(
             spec, order, np.concatenate([x.T, residual[None]])[:, order], tuple(levels[::-1]), least
         )

@@ -10,30 +10,10 @@ from metaprior.priors.arrays import Floats
 from metaprior.priors.links import delta_method
 from metaprior.spec.design import Design
 from metaprior.spec.groups import Group
+from metaprior.spec.noise import FLOAT_NOISE
 from metaprior.spec.response import Estimates
-
-NEGLIGIBLE = 1e-9
-"""A share of a column's variation that is no more than rounding in the arithmetic."""
-
-
-def standardised(matrix: Floats) -> tuple[Floats, Floats]:
-    """`matrix @ change` and `change`: columns of one size, centred if one of them is constant."""
-    change = np.eye(matrix.shape[1])
-    if len(change) > 1 and (constant := (matrix == matrix[0]).all(axis=0) & (matrix[0] != 0)).any():
-        first = constant.argmax()
-        means = np.where(change[first] == 1, 0, matrix.mean(axis=0))
-        change[first] -= means / matrix[0, first]
-        matrix = matrix - means
-    size = np.sqrt((matrix**2).sum(axis=0) / len(matrix))
-    size[size == 0] = 1
-    return matrix / size, change / size
-
-
-def rank(matrix: Floats) -> int:
-    """The rank of standardised columns."""
-    if matrix.shape[1] < 2:
-        return int(np.abs(matrix).max(initial=0) > NEGLIGIBLE)
-    return int(np.linalg.matrix_rank(matrix, tol=NEGLIGIBLE * np.sqrt(len(matrix))))
+from metaprior.spec.spread import noise_in, spread_of
+from metaprior.spec.standardised import NEGLIGIBLE, rank, standardised
 
 
 def within(matrix: Floats, group: Group | None) -> Floats:
@@ -73,11 +53,12 @@ def with_rounding(response: Estimates, design: Design, groups: Sequence[Group]) 
     if response.variance.any():
         return response
     x = standardised(design.matrix)[0]
-    both = standardised(np.column_stack([x, response.y - design.offset]))[0]
+    y = response.y - design.offset
+    least = max(noise_in(response.y, response.link), NEGLIGIBLE * spread_of(y))
     for group in [None, *(group for group in groups if group.slope is None)]:
-        explained = rank(within(x, group))
+        left, explained = _residual(within(x, group), within(y[:, None], group)[:, 0])
         free = len(x) - explained - (group.count if group else 0)
-        if free > 0 and rank(within(both, group)) == explained:
+        if free > 0 and np.sqrt(np.mean(left**2)) <= least:
             values = response.link.inverse(response.y)
             step = _resolution(values)
             error = delta_method(response.link, values, np.full_like(values, step / np.sqrt(12)))[1]
@@ -85,11 +66,18 @@ def with_rounding(response: Estimates, design: Design, groups: Sequence[Group]) 
     return response
 
 
+def _residual(x: Floats, y: Floats) -> tuple[Floats, int]:
+    """What standardised columns leave of y, and their rank."""
+    axes, sizes, _ = np.linalg.svd(x, full_matrices=False)
+    axes = axes[:, sizes > NEGLIGIBLE * np.sqrt(len(x))]
+    return y - axes @ (y @ axes), axes.shape[1]
+
+
 def _resolution(values: Floats) -> float:
     """The largest power of ten to which every value is rounded."""
     largest = np.abs(values).max() or 1.0
     steps = 10.0 ** (np.floor(np.log10(largest) + 1e-9) - np.arange(13))
     for step in steps:
-        if np.abs(values - step * np.round(values / step)).max() < 1e-13 * largest:
+        if np.abs(values - step * np.round(values / step)).max() < FLOAT_NOISE * largest:
             break
     return float(step)

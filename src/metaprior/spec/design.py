@@ -12,16 +12,18 @@ from formulae.matrices import DesignMatrices
 from formulae.terms import Model
 
 from metaprior.errors import MetapriorError, counted, suggestion
-from metaprior.priors.arrays import Floats
+from metaprior.priors.arrays import Floats, Integers
 from metaprior.spec.formula import (
     FACTORS,
     Formula,
     callee,
+    column_of,
     columns_in,
     is_intercept,
     namespace,
     walk,
 )
+from metaprior.spec.noise import onto, without_noise
 from metaprior.tables.labels import column_named, folded, levels_of, matching_columns, rows_named
 from metaprior.tables.numbers import mostly_numbers, numbers_in
 
@@ -40,6 +42,10 @@ class Design:
     """The columns that the terms read, cleaned, under the formula's names for them."""
     evaluated: Any = None
     """formulae's matrix, which remembers what `scale` and the like learned from the studies."""
+    factors: frozenset[str] = frozenset()
+    """The columns that a function such as `C` takes as labels, even if they hold numbers."""
+    examples: pd.DataFrame | None = None
+    """Studies that show every level. `B` remembers nothing, and takes its levels from its input."""
 
     @cached_property
     def centre(self) -> tuple[Floats, Floats]:
@@ -57,10 +63,16 @@ class Design:
         """The matrix and the offset for new rows."""
         if self.evaluated is None:
             return np.ones((len(table), len(self.columns))), np.zeros(len(table))
-        cleaned = {name: _like(old, table, name) for name, old in self.variables.items()}
+        cleaned = {
+            name: _like(old, table, name, factor=name in self.factors)
+            for name, old in self.variables.items()
+        }
+        frame = pd.DataFrame(cleaned, range(len(table)))
+        if self.examples is not None:
+            frame = pd.concat([frame, self.examples], ignore_index=True)
         try:
             with np.errstate(all="ignore"):
-                new = self.evaluated.evaluate_new_data(pd.DataFrame(cleaned, range(len(table))))
+                new = self.evaluated.evaluate_new_data(frame)
         except (ValueError, TypeError) as error:
             raise MetapriorError(
                 f"Cannot compute the moderators of a new study: {error}"
@@ -74,9 +86,8 @@ def read_design(terms: Iterable[Any], formula: Formula, table: pd.DataFrame) -> 
         names = ("Intercept",) * len(terms)
         return Design(names, names, np.ones((len(table), len(terms))), np.zeros(len(table)), {})
     used = set().union(*(term.var_names for term in terms))
-    factors = {
-        n for part in walk(formula.right) if callee(part) in FACTORS for n in columns_in(part)
-    }
+    calls = [part for part in walk(formula.right) if callee(part) in FACTORS and part.args]
+    factors = frozenset(name for call in calls if (name := column_of(call.args[0])))
     variables = {
         name: _cleaned(table, name, factor=name in factors)
         for name in columns_in(formula.right)
@@ -101,7 +112,9 @@ def read_design(terms: Iterable[Any], formula: Formula, table: pd.DataFrame) -> 
     if len(columns) > MOST_COEFFICIENTS:
         raise MetapriorError(f"A model may have at most {MOST_COEFFICIENTS} coefficients.")
     owners = tuple(term.name for term in kept for _ in term.labels)
-    return Design(columns, owners, *_split(evaluated, table), variables, evaluated)
+    matrix, offset = _split(evaluated, table)
+    examples = frame[~pd.DataFrame(matrix).duplicated()] if calls else None
+    return Design(columns, owners, matrix, offset, variables, evaluated, factors, examples)
 
 
 def require_filled(table: pd.DataFrame, name: str, blank: np.ndarray) -> None:
@@ -111,8 +124,15 @@ def require_filled(table: pd.DataFrame, name: str, blank: np.ndarray) -> None:
         )
 
 
+def labels_in(column: pd.Series) -> tuple[Integers, list]:
+    """Each row's level as a code, and the levels. 0.3 and 0.1 + 0.2 are one."""
+    if column.dtype == float:
+        column = pd.Series(without_noise(column.to_numpy()))
+    return levels_of(column)
+
+
 def _split(evaluated: Any, table: pd.DataFrame) -> tuple[Floats, Floats]:
-    matrix = np.asarray(evaluated.design_matrix, dtype=float)
+    matrix = np.asarray(evaluated.design_matrix, dtype=float)[: len(table)]
     is_offset = np.zeros(matrix.shape[1], dtype=bool)
     for name, place in evaluated.slices.items():
         is_offset[place] = evaluated.terms[name].kind == "offset"
@@ -133,8 +153,8 @@ def _cleaned(table: pd.DataFrame, name: str, *, factor: bool) -> Any:
         # A stray '12 m' must not turn a slope into a factor.
         values = numbers_in(table, name)
         require_filled(table, name, np.isnan(values))
-        return values
-    codes, levels = levels_of(column)
+        return without_noise(values)
+    codes, levels = labels_in(column)
     require_filled(table, name, codes < 0)
     if len(levels) > MOST_COEFFICIENTS:
         raise MetapriorError(
@@ -148,19 +168,22 @@ def _cleaned(table: pd.DataFrame, name: str, *, factor: bool) -> Any:
     return np.array([str(level) for level in levels], dtype=object)[codes]
 
 
-def _like(old: Any, table: pd.DataFrame, name: str) -> Any:
+def _like(old: Any, table: pd.DataFrame, name: str, *, factor: bool) -> Any:
     """A column of new rows, with the type and the spelling of the studies' column."""
     if not matching_columns(table.columns, name):
         raise MetapriorError(
             f"The prior depends on {name!r}, so give the new study's value: at={{{name!r}: ...}} "
             f"in Python, or --at {name}=... on the command line."
         )
+    column = column_named(table, name)
     if old.dtype == float:
-        values = numbers_in(table, name)
+        values = onto(old, numbers_in(table, name))
         require_filled(table, name, np.isnan(values))
-        return values
+        if not factor:
+            return values
+        column = pd.Series(values)
     known = {folded(level): level for level in pd.unique(old)}
-    codes, levels = levels_of(column_named(table, name))
+    codes, levels = levels_of(column)
     require_filled(table, name, codes < 0)
     for level in levels:
         if folded(level) not in known:

@@ -20,6 +20,7 @@ from formulae.scanner import ScanError, Scanner
 from formulae.terms import Intercept, Model
 
 from metaprior.errors import MetapriorError, suggestion
+from metaprior.tables.labels import folded
 
 MOST_CHARACTERS = 2_000
 MOST_NESTING = 20
@@ -35,6 +36,13 @@ BASES = frozenset({"bs", "poly"})
 TRANSFORMS = frozenset({"I", "center", "offset", "scale", "standardize"}) | FACTORS | BASES
 RESPONSES = frozenset({"est", "logit", "p", "prop", "proportion", "rate"})
 FUNCTIONS = frozenset({*ARITHMETIC, *(f"np.{name}" for name in ARITHMETIC), *TRANSFORMS})
+OUR_SPELLING = MappingProxyType(
+    dict.fromkeys(("factor", "as.factor", "ordered", "as.character", "Categorical"), "C({})")
+    | dict.fromkeys(("ns", "rcs", "s", "cr", "splines.ns"), "bs({}, df=4)")
+    | {"relevel": "T({}, ref='level')", "as.numeric": "{}", "ln": "log({})", "Ln": "log({})"}
+    | {"qlogis": "logit({})", "cbind": "p({}, n), with the number of trials,"}
+)
+"""What to write for the functions of R, patsy and spreadsheets."""
 
 type Node = Any
 """A node of formulae's syntax tree, which has no common base class."""
@@ -96,7 +104,29 @@ def _parsed(text: str) -> Formula:
     _check(tree.right, FUNCTIONS, text)
     if _most_terms(tree.right) > MOST_TERMS:
         raise MetapriorError(f"The formula {text!r} expands to more than {MOST_TERMS} terms.")
+    outcome = columns_in(_outcome(tree.left))
+    if outcome and set(map(folded, outcome)) <= set(map(folded, columns_in(tree.right))):
+        raise MetapriorError(
+            f"In {text!r}, {outcome[0]!r} is on both sides, so it would predict itself. Take it "
+            "off the right side; with no moderators, write '~ 1'."
+        )
     return Formula(text.strip(), tree.left, tree.right)
+
+
+def argument(call: Node, place: int, *names: str) -> Node | None:
+    """A call's argument, given at this place or by one of these names."""
+    for node in call.args:
+        if isinstance(node, expr.Assign) and node.name.name.lexeme in names:
+            return node.value
+    plain = [node for node in call.args if not isinstance(node, expr.Assign)]
+    return plain[place] if place < len(plain) else None
+
+
+def _outcome(left: Node) -> Node | None:
+    """The values or the events of a left side, without their errors or sizes."""
+    while callee(left) in (*RESPONSES, "log", "np.log"):
+        left = argument(left, 0, "y", "events")
+    return left
 
 
 def is_operator(node: Node, *kinds: str) -> bool:
@@ -217,11 +247,7 @@ def _check(side: Node, allowed: frozenset[str], text: str) -> None:
     for node in walk(side):
         name = callee(node)
         if isinstance(node, expr.Call) and name not in allowed:
-            raise MetapriorError(
-                f"The formula {text!r} calls {name or 'a value'!r}, which is not among the allowed "
-                f"functions. {suggestion(name, sorted(allowed))} For anything else, add a column "
-                "to the table. A column with brackets in its name goes in back-quotes."
-            )
+            raise _unknown_function(node, allowed, text)
         # Python's integers and strings have no bounds: 9**9**9 and 'a' * 999999999 never end.
         constant_power = is_operator(node, "STAR_STAR") and not columns_in(node.left)
         if constant_power or (is_operator(node, "STAR") and any(map(_is_text, _children(node)))):
@@ -233,6 +259,19 @@ def _check(side: Node, allowed: frozenset[str], text: str) -> None:
                 raise MetapriorError(
                     f"In {text!r}, {name} takes a plain size of at most {MOST_DEGREES}."
                 )
+
+
+def _unknown_function(call: Node, allowed: frozenset[str], text: str) -> MetapriorError:
+    name = callee(call)
+    lead = f"The formula {text!r} calls {name or 'a value'!r}"
+    if name in OUR_SPELLING:
+        column = quoted(next(iter(columns_in(call)), "x"))
+        return MetapriorError(f"{lead}; use {OUR_SPELLING[name].format(column)} instead.")
+    return MetapriorError(
+        f"{lead}, which is not among the allowed functions. {suggestion(name, sorted(allowed))} "
+        "For anything else, add a column to the table. A column with brackets in its name goes in "
+        "back-quotes."
+    )
 
 
 def _too_large(value: object) -> bool:

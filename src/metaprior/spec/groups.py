@@ -1,6 +1,6 @@
 """Group terms, with groups as integer codes: a dense matrix of groups would not fit in memory."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -11,9 +11,10 @@ from formulae.terms import Intercept, Variable
 
 from metaprior.errors import MetapriorError
 from metaprior.priors.arrays import Floats, Integers
-from metaprior.spec.design import Design, read_design, require_filled
+from metaprior.spec.design import Design, labels_in, read_design, require_filled
 from metaprior.spec.formula import Formula, is_intercept
-from metaprior.tables.labels import column_named, levels_of
+from metaprior.spec.standardised import zero_is_far
+from metaprior.tables.labels import column_named
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,11 @@ class Slope:
 
     design: Design
     column: int
+    origin: float = 0.0
+    """The moderator's value at which a group's line has only its intercept's effect."""
+
+    def at(self, table: pd.DataFrame) -> Floats:
+        return self.design.at(table)[0][:, self.column] - self.origin
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +64,7 @@ class Group:
     def loading(self) -> Floats:
         if self.slope is None:
             return np.ones(len(self.codes))
-        return self.slope.design.matrix[:, self.slope.column]
+        return self.slope.design.matrix[:, self.slope.column] - self.slope.origin
 
     def labels(self) -> list[str]:
         """Each group's own label, or its whole path where labels recur under other parents."""
@@ -96,6 +102,54 @@ def read_groups(terms: Sequence[Any], formula: Formula, table: pd.DataFrame) -> 
     return tuple(sorted({g.name: g for g in groups}.values(), key=lambda group: group.count))
 
 
+def slopes_of(intercept: Group, groups: Sequence[Group]) -> list[Group]:
+    """The varying slopes of the groups that a varying intercept is for."""
+    if intercept.slope:
+        return []
+    return [g for g in groups if g.slope and np.array_equal(g.codes, intercept.codes)]
+
+
+def with_centred_slopes(
+    groups: tuple[Group, ...], row_terms: tuple[Group, ...], given: Collection[str]
+) -> tuple[tuple[Group, ...], set[str]]:
+    """The groups with their lines turning about the moderators' means, and the SDs meant there.
+
+    A group's intercept and slope are independent, so the model depends on where the intercept is.
+    It stays at 0 only if the user's prior for its SD is about that place.
+    """
+    intercepts = {group: group.key for group in groups} | dict.fromkeys(row_terms, "tau")
+    turning, centred = [], set()
+    for intercept, key in intercepts.items():
+        if key in given and f"centred {key}" in given:
+            raise MetapriorError(f"There are two priors for {key!r}. Take one out.")
+        if key not in given and (slopes := slopes_of(intercept, groups)):
+            turning += slopes
+            centred.add(key)
+    for group in groups:
+        if group.slope and group not in turning and zero_is_far(group.loading):
+            raise _far_from_zero(group, [k for g, k in intercepts.items() if slopes_of(g, [group])])
+    return tuple(_centred(group) if group in turning else group for group in groups), centred
+
+
+def _centred(group: Group) -> Group:
+    assert group.slope is not None
+    return replace(group, slope=replace(group.slope, origin=float(group.loading.mean())))
+
+
+def _far_from_zero(group: Group, intercept_keys: list[str]) -> MetapriorError:
+    moderator, _, factor = group.name.rpartition("|")
+    if intercept_keys:
+        cause = f"The prior for {intercept_keys[0]} is about the groups' lines at {moderator} = 0"
+        other = f"give that prior as 'centred {intercept_keys[0]}'"
+    else:
+        cause = f"With (0 + {group.name}), the lines of all groups meet at {moderator} = 0"
+        other = f"add (1|{factor})"
+    return MetapriorError(
+        f"{cause}, far outside the studies' {group.loading.min():g} to {group.loading.max():g}. "
+        f"Centre the moderator, as in center({moderator}), or {other}."
+    )
+
+
 def crossed(columns: Iterable[Integers]) -> tuple[Integers, Integers]:
     """A code for each combination of codes that occurs, and the first row that has each."""
     first, *others = columns
@@ -122,6 +176,6 @@ def _path(term: Any) -> tuple[str, ...]:
 
 
 def _factor(table: pd.DataFrame, name: str) -> Factor:
-    codes, levels = levels_of(column_named(table, name))
+    codes, levels = labels_in(column_named(table, name))
     require_filled(table, name, codes < 0)
     return Factor(codes, levels)

@@ -26,8 +26,16 @@ class Hyperprior:
     foreign: Any = None
     reason: str | None = None
     """Why this is the default; None for a prior of the user's."""
-    centred: bool = False
-    """Whether a default intercept is meant at the moderators' means."""
+    key: str | None = None
+    """Set if the prior is not about its hyperparameter as written: `centred Intercept`,
+    `standardised year` or `centred tau_lab`."""
+
+    @property
+    def median(self) -> float:
+        """Of a fixed value or a proper distribution; otherwise infinite."""
+        if self.distribution is not None and self.distribution.proper:
+            return float(self.distribution.ppf(0.5, self.on))
+        return np.inf if self.fixed is None else self.fixed
 
     @property
     def flat(self) -> bool:

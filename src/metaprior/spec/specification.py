@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -13,17 +12,17 @@ from metaprior.errors import MetapriorError, listed, suggestion
 from metaprior.priors.arrays import Floats
 from metaprior.priors.links import Link
 from metaprior.spec import defaults
-from metaprior.spec.degeneracy import require_distinct, with_rounding
+from metaprior.spec.coefficients import LEVEL, all_coefficients, stated_coefficients, unbounded
+from metaprior.spec.degeneracy import with_rounding
 from metaprior.spec.design import Design, read_design
 from metaprior.spec.formula import Formula, parse
-from metaprior.spec.groups import Group, read_groups
-from metaprior.spec.hyperpriors import Hyperprior, coefficient_priors, sd_prior
+from metaprior.spec.groups import Group, read_groups, slopes_of, with_centred_slopes
+from metaprior.spec.hyperpriors import Hyperprior, sd_prior
 from metaprior.spec.response import Counts, Estimates, Response, read_response
+from metaprior.spec.spread import STUDENT_NU as STUDENT_NU
+from metaprior.spec.spread import Spread
 
 type Heterogeneity = Literal["normal", "student_t"]
-
-STUDENT_NU = 4.0
-"""Degrees of freedom under Student-t heterogeneity: heavy tails, yet a finite variance."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +38,13 @@ class Specification:
     """Group terms with one row a group, which are `tau` under another name."""
     coefficients: tuple[Hyperprior, ...]
     """A prior for each column of the design."""
+    prior_rows: Floats
+    """Coefficient j's prior is about `prior_rows[j] @ beta`."""
     sds: Mapping[str, Hyperprior]
     """Each group's SD in order, then `tau`, then `sigma` if some errors are modelled."""
     heterogeneity: Heterogeneity
+    reach: float = 0.0
+    """How many robust SDs out the wildest study lies, under Student's t."""
 
     @property
     def link(self) -> Link:
@@ -56,16 +59,15 @@ class Specification:
         """Whether everything but the SDs and the coefficients' priors is normal."""
         return isinstance(self.response, Estimates) and self.heterogeneity == "normal"
 
-    @cached_property
-    def prior_rows(self) -> Floats:
-        """Coefficient j's prior is about `prior_rows[j] @ beta`."""
-        rows = np.eye(len(self.coefficients))
-        rows[[prior.centred for prior in self.coefficients]] = self.design.centre[0]
-        return rows
+    @property
+    def hyperparameters(self) -> dict[str, Hyperprior]:
+        """The priors by the name of each coefficient, then of each SD."""
+        return dict(zip(self.design.columns, self.coefficients, strict=True)) | dict(self.sds)
 
     @property
     def priors(self) -> dict[str, Hyperprior]:
-        return dict(zip(self.design.columns, self.coefficients, strict=True)) | dict(self.sds)
+        """The same, by the keys that would state them."""
+        return {prior.key or name: prior for name, prior in self.hyperparameters.items()}
 
     def tau(self, sds: Floats) -> Floats:
         """From values of all the SDs, along the last axis."""
@@ -79,15 +81,13 @@ class Specification:
 
     def take(self, rows: np.ndarray) -> "Specification":
         """The same model, with the very same priors, for some of the rows."""
-        part = replace(
+        return replace(
             self,
             response=self.response.take(rows),
             design=self.design.take(rows),
             groups=tuple(group.take(rows) for group in self.groups),
             row_terms=tuple(group.take(rows) for group in self.row_terms),
         )
-        vars(part)["prior_rows"] = self.prior_rows
-        return part
 
     def data_hash(self) -> str:
         """SHA-256 of the numbers and groups, at 32 bits so that machines' last digits drop out."""
@@ -134,32 +134,60 @@ def specify(
     response, terms = read_response(parsed, table, link), parsed.terms()
     design = read_design(terms.common_terms, parsed, table)
     written = read_groups(terms.group_terms, parsed, table)
-    modelled = isinstance(response, Estimates) and response.share.any()
-    sd_keys = ["tau", *(group.key for group in written), *["sigma"] * bool(modelled)]
-    _check_keys(priors, design, sd_keys)
+    sd_keys = ["tau", *(group.key for group in written)]
+    if isinstance(response, Estimates) and response.share.any():
+        sd_keys.append("sigma")
+    centred_keys = [f"centred {key}" for key in _under_slopes(written)]
+    _check_keys(priors, design, sd_keys + centred_keys)
 
-    row_terms, given = _row_terms(written, priors)
+    # Quadrature needs some variance of a row's own, so a level of single rows needs errors.
+    level_of_rows = heterogeneity == "normal" and isinstance(response, Estimates)
+    row_terms, given = _row_terms(written, priors, level_of_rows and not response.alone)
     groups = tuple(group for group in written if group not in row_terms)
-    coefficients = _coefficients(response, design, given)
-    require_distinct(design, np.array([p.flat or bool(p.reason) for p in coefficients], dtype=bool))
+    groups, centred = with_centred_slopes(groups, row_terms, given)
+    stated = stated_coefficients(design, given, response.link)
     if isinstance(response, Estimates):
         response = with_rounding(response, design, groups)
 
+    spare_rows = len(table) - int(unbounded(design, stated).sum())
+    levels: dict[str, Group | None] = {group.key: group for group in groups}
+    levels["tau"] = None
+    sds = {}
+    spread = Spread.of(response, design.offset, heterogeneity == "student_t")
     # 1/tau is proper only where the rows leave a residual.
     only_sd = not groups and len(table) > len(design.columns)
-    levels: dict[str, Group | None] = {group.key: group for group in groups}
-    sds = {
-        key: sd_prior(key, given[key])
-        if key in given
-        else defaults.between_studies(response, group, only_sd=only_sd)
-        for key, group in (levels | {"tau": None}).items()
-    }
-    if isinstance(response, Estimates) and modelled:
+    for name, group in levels.items():
+        key = f"centred {name}" if name in centred else name
+        if key in given:
+            prior = sd_prior(key, given[key])
+        else:
+            prior = defaults.between_studies(
+                response, spread, group, only_sd=only_sd, spare_rows=spare_rows
+            )
+        sds[name] = replace(prior, key=key) if name in centred else prior
+    if isinstance(response, Estimates) and "sigma" in sd_keys:
         chosen = sd_prior("sigma", given["sigma"]) if "sigma" in given else None
         sds["sigma"] = chosen or defaults.missing_error(response)
+    coefficients, prior_rows = all_coefficients(response, design, stated, given, sds["tau"])
     return Specification(
-        parsed, response, design, groups, row_terms, coefficients, sds, heterogeneity
+        parsed,
+        response,
+        design,
+        groups,
+        row_terms,
+        coefficients,
+        prior_rows,
+        sds,
+        heterogeneity,
+        spread.reach,
     )
+
+
+def _under_slopes(groups: tuple[Group, ...]) -> list[str]:
+    """The keys of the SDs of varying intercepts whose groups also have a varying slope."""
+    under = [group for group in groups if slopes_of(group, groups)]
+    keys = [group.key for group in under]
+    return [*keys, "tau"] if any(group.count == len(group.codes) for group in under) else keys
 
 
 def _check_keys(priors: Mapping[str, object], design: Design, sd_keys: list[str]) -> None:
@@ -168,42 +196,35 @@ def _check_keys(priors: Mapping[str, object], design: Design, sd_keys: list[str]
     if clash := set(design.terms) & set(sd_keys):
         raise MetapriorError(f"The model has an SD named {clash.pop()!r}. Rename that moderator.")
     valid = [*dict.fromkeys(design.terms), *sd_keys]
+    others = {*design.columns, LEVEL, *(f"standardised {column}" for column in design.columns)}
     for key in priors:
-        if key not in valid and key not in design.columns:
-            hint = suggestion(key, valid)
-            raise MetapriorError(
-                f"This model has no prior named {key!r}. {hint * hint.startswith('Did')} "
-                f"Its keys are {listed(valid, 50)}.".replace("  ", " ")
-            )
+        if key in valid or key in others:
+            continue
+        hint = suggestion(key, valid)
+        lead = f"This model has no prior named {key!r}."
+        if hint.startswith("Did"):
+            lead += f" {hint}"
+        raise MetapriorError(f"{lead} Its keys are {listed(valid, 50)}.")
 
 
 def _row_terms(
-    groups: tuple[Group, ...], priors: Mapping[str, object]
+    groups: tuple[Group, ...], priors: Mapping[str, object], can_be_level: bool
 ) -> tuple[tuple[Group, ...], dict[str, object]]:
     """The terms that are `tau`, and the priors with the key of such a term turned into `tau`."""
     given, merged = dict(priors), []
-    for group in reversed(groups):
-        if group.slope or group.count < len(group.codes):
-            continue
+    single = [g for g in reversed(groups) if not g.slope and g.count == len(g.codes)]
+    if single and "tau" in given and sd_prior("tau", given["tau"]).fixed == 0:
+        # That takes out the row level, but not a term that the formula has in its place.
+        stays = next((group for group in single if group.key in given), single[0])
+        if can_be_level:
+            single.remove(stays)
+        else:
+            del given["tau"]
+    for group in single:
         if group.key in given and "tau" in given:
             continue
         merged.append(group)
-        if group.key in given:
-            given["tau"] = given.pop(group.key)
+        for lead in ("", "centred "):
+            if lead + group.key in given:
+                given[f"{lead}tau"] = given.pop(lead + group.key)
     return tuple(merged), given
-
-
-def _coefficients(
-    response: Response, design: Design, given: Mapping[str, object]
-) -> tuple[Hyperprior, ...]:
-    by_term = {
-        term: iter(coefficient_priors(term, given[term], design.terms.count(term), response.link))
-        for term in set(design.terms) & set(given)
-    }
-    priors = []
-    for index, (term, column) in enumerate(zip(design.terms, design.columns, strict=True)):
-        prior = next(by_term[term]) if term in by_term else None
-        if column != term and column in given:
-            prior = coefficient_priors(column, given[column], 1, response.link)[0]
-        priors.append(prior or defaults.coefficient(response, design, index))
-    return tuple(priors)

@@ -13,11 +13,12 @@ from metaprior.errors import MetapriorError, counted
 from metaprior.priors.distribution import Tails
 from metaprior.priors.families import HALF_NORMAL, LOG_FLAT
 from metaprior.priors.links import IDENTITY
-from metaprior.spec.degeneracy import rank, standardised, within
+from metaprior.spec.degeneracy import within
 from metaprior.spec.groups import Group
 from metaprior.spec.hyperpriors import Hyperprior
 from metaprior.spec.response import Counts, Estimates
 from metaprior.spec.specification import STUDENT_NU, Specification
+from metaprior.spec.standardised import rank, standardised
 
 
 def sd_tails(spec: Specification) -> dict[str, Tails]:

@@ -1,0 +1,87 @@
+"""Each coefficient's prior: the user's, as written or standardised, or else the default."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from metaprior.errors import MetapriorError, listed
+from metaprior.priors.arrays import Floats
+from metaprior.priors.links import Link
+from metaprior.spec import count_defaults, defaults
+from metaprior.spec.degeneracy import require_distinct
+from metaprior.spec.design import Design
+from metaprior.spec.hyperpriors import Hyperprior, coefficient_priors
+from metaprior.spec.response import Counts, Response
+from metaprior.spec.standardised import combinations
+
+LEVEL = "centred Intercept"
+"""The key for the mean of the linear predictor over the studies."""
+
+
+def stated_coefficients(
+    design: Design, given: Mapping[str, object], link: Link
+) -> dict[int, Hyperprior]:
+    """The user's priors for terms, and for single columns, which take precedence."""
+    priors = {}
+    for term in set(design.terms) & set(given):
+        columns = [j for j, owner in enumerate(design.terms) if owner == term]
+        each = coefficient_priors(term, given[term], len(columns), link)
+        priors |= dict(zip(columns, each, strict=True))
+    for column, name in enumerate(design.columns):
+        if name in given and name != design.terms[column]:
+            priors[column] = coefficient_priors(name, given[name], 1, link)[0]
+    require_distinct(design, unbounded(design, priors))
+    return priors
+
+
+def unbounded(design: Design, written: Mapping[int, Hyperprior]) -> np.ndarray:
+    """The columns whose coefficients the studies alone must set."""
+    return np.array([j not in written or written[j].flat for j in range(len(design.columns))], bool)
+
+
+def all_coefficients(
+    response: Response,
+    design: Design,
+    written: Mapping[int, Hyperprior],
+    given: Mapping[str, object],
+    tau: Hyperprior,
+) -> tuple[tuple[Hyperprior, ...], Floats]:
+    """A prior for each column, and the matrix whose row j is what prior j is about."""
+    size, priors = len(design.columns), dict(written)
+    stated = [key for key in given if key == LEVEL or key.startswith("standardised ")]
+    stated = [key for key in stated if key not in (*design.terms, *design.columns)]
+    if not stated and not isinstance(response, Counts):
+        # A flat prior is the same in any coordinates.
+        return tuple(priors.get(j) or defaults.flat() for j in range(size)), np.eye(size)
+
+    unset = np.array([j not in written for j in range(size)], dtype=bool)
+    about = combinations(design.matrix, unset)
+    keys = {
+        j: LEVEL if j == about.level else f"standardised {design.columns[j]}"
+        for j in np.flatnonzero(unset).tolist()
+    }
+    _require_among(stated, list(keys.values()))
+    usual = dict.fromkeys(keys, defaults.flat())
+    if isinstance(response, Counts):
+        usual = count_defaults.coefficients(response, design, about, unset, tau)
+    for j, key in keys.items():
+        prior = _stated(key, given[key], response.link) if key in stated else usual[j]
+        priors[j] = prior if design.columns == ("Intercept",) else replace(prior, key=key)
+    return tuple(priors[j] for j in range(size)), about.rows
+
+
+def _require_among(stated: list[str], keys: list[str]) -> None:
+    for key in stated:
+        if key not in keys:
+            left = f"Those that are left are {listed(keys, 50)}." if keys else "Take it out."
+            raise MetapriorError(
+                f"{key!r} has no place beside this model's terms and its other priors. {left}"
+            )
+
+
+def _stated(key: str, value: object, link: Link) -> Hyperprior:
+    (prior,) = coefficient_priors("Intercept" if key == LEVEL else key, value, 1, link)
+    if prior.distribution is None:
+        raise MetapriorError(f"Give {key!r} a distribution as text, such as 'Normal(0, 2)'.")
+    return prior

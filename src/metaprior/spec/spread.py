@@ -1,0 +1,100 @@
+"""How far the studies' values lie apart, which gives the default prior for `tau` its scale.
+
+With v the sampling variances and weights a = 1 / (v + max(sd, error)^2)^2,
+
+    sd^2 = the mean of (y[i] - y[j])^2 / 2 over pairs, weighted by a[i] a[j],
+    error^2 = the mean of v, weighted by a.
+
+With equal errors these are the plain SD and that error. The weights are those of maximum
+likelihood for tau^2, under which a study that says nothing adds nothing to either.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from metaprior.priors.arrays import Floats
+from metaprior.priors.links import IDENTITY, Link
+from metaprior.spec.noise import FLOAT_NOISE
+from metaprior.spec.response import Counts, Response
+
+STUDENT_NU = 4.0
+"""Degrees of freedom under Student-t heterogeneity: heavy tails, yet a finite variance."""
+WILD = 10.0
+"""A study is wild from this many robust SDs out. Student's t puts 1 in 1,800 beyond it."""
+SILENT = 50.0
+"""Beside one study alone, another says nothing if its error is this many times larger."""
+MAD_TO_SD = 1.4826
+
+
+@dataclass(frozen=True)
+class Spread:
+    sd: float
+    error: float
+    """A typical standard error; 0 if no study gives one."""
+    wild: int = 0
+    """How many studies were left out as wild."""
+    reach: float = 0.0
+    """How many robust SDs out the wildest lies."""
+
+    @classmethod
+    def of(cls, response: Response, offset: Floats, tame: bool) -> "Spread":
+        """With `tame`, wild studies are left out."""
+        if isinstance(response, Counts):
+            return cls(0.0, 0.0)
+        y, variance = response.y - offset, np.zeros(len(offset))
+        if len(response.unit_sds):
+            variance = response.variance
+            if response.share.any():
+                variance = variance + np.median(response.unit_sds) ** 2 * response.share
+        wild, reach = 0, 0.0
+        if tame:
+            scores = _robust_scores(y, variance)
+            wild, reach = int((scores > WILD).sum()), float(scores.max())
+            y, variance = y[scores <= WILD], variance[scores <= WILD]
+        if variance.any():
+            return cls(*_weighted(y, variance), wild, reach)
+        sd = spread_of(y)
+        return cls(sd if sd > noise_in(y, response.link) else 0.0, 0.0, wild, reach)
+
+
+def noise_in(y: Floats, link: Link) -> float:
+    """The most by which float noise parts values on the link scale."""
+    size = float(np.abs(y).max())
+    return FLOAT_NOISE * (size if link is IDENTITY else size + 1)
+
+
+def spread_of(values: Floats) -> float:
+    apart = values - values[0]
+    apart -= apart.sum() / len(apart)
+    return float(np.sqrt(apart @ apart / max(len(apart) - 1, 1)))
+
+
+def _robust_scores(y: Floats, variance: Floats) -> Floats:
+    """Each value's distance from the median, in robust SDs that include its own error."""
+    distance = np.abs(y - np.median(y))
+    usual = (MAD_TO_SD * np.median(distance)) ** 2 + np.median(variance)
+    if usual <= (FLOAT_NOISE * np.abs(np.median(y))) ** 2:
+        # Most values tie, so the nearest of the others gives the only scale there is.
+        apart = distance[distance > FLOAT_NOISE * np.abs(y)]
+        usual = apart.min() ** 2 if len(apart) else np.inf
+    return distance / np.sqrt(usual + variance)
+
+
+def _weighted(y: Floats, variance: Floats) -> tuple[float, float]:
+    """From equal weights downwards, so that imprecise studies count if they truly disagree."""
+    y, least = y - y[variance.argmin()], variance.min()
+    # Every pair would hold a study that says nothing, so no weights could leave those out.
+    if ((variance < SILENT**2 * least) | (y**2 > 3**2 * variance)).sum() == 1:
+        return 0.0, float(np.sqrt(least))
+    weights, total = np.ones(len(y)), np.inf
+    for _ in range(200):
+        weights = weights / weights.sum()
+        apart = y - weights @ y
+        between = weights @ apart**2 / max(1 - weights @ weights, 1e-12)
+        within = weights @ variance
+        previous, total = total, max(between, within)
+        if abs(total - previous) <= 1e-4 * total:
+            break
+        weights = (total / (variance + total)) ** 2
+    return float(np.sqrt(between)), float(np.sqrt(within))
