@@ -3,7 +3,9 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
+from metaprior.cli import app
 from metaprior.errors import MetapriorError
 from metaprior.model import Model
 from metaprior.registry.contents import Metadata
@@ -217,3 +219,35 @@ def test_made_ids_never_change(registry):
     change = registry.add("x", {"y": [1.5, None], "Sex": ["Female", "male"], "note": None})
     contents = [b"sex\0female\0y\0" + b"1.5\0", b"sex\0male\0"]
     assert change.added == tuple("s" + blake2b(c, digest_size=6).hexdigest() for c in contents)
+
+
+@pytest.mark.parametrize("formula", [None, "y ~ 1"])
+@pytest.mark.parametrize("column", ["y", "other"])
+@pytest.mark.parametrize("beside", [1, 1.5, None, "text"])
+def test_a_number_past_floats_is_named(registry, formula, column, beside):
+    table = {"y": [1, 2]} | {column: [beside, -(10**400)]}
+    with pytest.raises(MetapriorError, match=f"'{column}' has a number in row 2 that is too large"):
+        registry.add("x", table, formula=formula)
+
+
+def test_a_number_past_64_bits_can_be_read_and_added_to(registry):
+    registry.add("x", {"id": ["a", "b"], "y": [1, 10**30]})
+    registry.add("x", {"id": ["c"], "y": [10**31]})
+    assert registry.studies("x")["y"].tolist() == [1, 1e30, 1e31]
+
+
+def test_options_for_reading_a_file(registry, tmp_path):
+    text = "Survey 2020|||\nid|lm|age|note\nÅ|1,355|-999|x\nb|2,500|4|y\n"
+    (file := tmp_path / "odd.txt").write_text(text, encoding="mac_roman")
+    how = {"header": 2, "sep": "|", "encoding": "mac_roman", "decimal": ",", "missing": -999}
+    registry.add("x", file, columns=["id", "lm", "age"], column="lm", **how)
+    assert registry.contents("x").rows == [("Å", 1.355, None), ("b", 2.5, 4)]
+    flags = [f"--{key}={value}" for key, value in how.items()]
+    command = ["registry", "update", "x", str(file), *flags, "--columns", "id,note"]
+    assert CliRunner().invoke(app, command, catch_exceptions=False).exit_code == 0
+    assert registry.studies("x")["note"].tolist() == ["x", "y"]
+    for source in ({"y": [1]}, registry.export("x", tmp_path / "package")):
+        with pytest.raises(MetapriorError, match=r"reading a file \(sep\)"):
+            registry.add("y", source, sep=";")
+    with pytest.raises(MetapriorError, match="no file"):
+        registry.update("x", sep=";", title="x")

@@ -3,12 +3,14 @@ import json
 import tempfile
 from pathlib import Path
 
+import frictionless
 import pandas as pd
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
 from metaprior.errors import MetapriorError
+from metaprior.registry import bundled
 from metaprior.registry.registry import Registry
 
 
@@ -41,6 +43,42 @@ def test_text_stays_text(texts, number):
         assert (new.rows, new.columns, new.metadata) == (old.rows, old.columns, old.metadata)
         with (package / "studies.csv").open(newline="", encoding="utf-8") as file:
             assert not any(row[1].lstrip().startswith(tuple("=+-@")) for row in csv.reader(file))
+        assert_valid(package)
+
+
+def assert_valid(folder):
+    report = frictionless.validate(str(folder / "datapackage.json"))
+    assert report.valid, report.flatten(["message"])
+
+
+@given(st.text(min_size=1).filter(lambda name: name.strip().casefold() not in ("", "id")))
+@example("-n")
+@example("'-n")
+@example("two\nlines; 'quoted'; x")
+def test_a_column_of_any_name_is_valid_and_comes_back(name):
+    with tempfile.TemporaryDirectory() as folder:
+        registry = Registry(Path(folder) / "registry")
+        registry.add("Å x", {"id": ["#1", "-2"], name: ["a;b;c", " ; ;"]})
+        assert_valid(registry.export("Å x", Path(folder) / "package"))
+        registry.add("back", Path(folder) / "package")
+        assert registry.studies("back").equals(registry.studies("Å x"))
+        header = (Path(folder) / "package" / "studies.csv").read_text(encoding="utf-8")
+        assert not header.removeprefix("id,").lstrip('"').startswith(tuple("=+-@"))
+
+
+def test_the_bundled_packages_are_valid():
+    for name in bundled.folders():
+        for folder in bundled.revisions(name):
+            assert_valid(folder)
+
+
+def test_a_declaration_added_to_our_own_package_is_honoured(registry, tmp_path):
+    registry.add("x", {"id": ["-a", "b"], "-n": [-999, 3]})
+    folder = registry.export("x", tmp_path / "package")
+    edit(folder, lambda d: d["resources"][0]["schema"].update(missingValues=["-999"]))
+    registry.add("y", folder)
+    back = registry.contents("y")
+    assert (list(back.columns), back.rows) == (["id", "-n"], [("-a", None), ("b", 3)])
 
 
 @pytest.mark.parametrize(
@@ -73,18 +111,53 @@ def test_faulty_packages_are_refused(stocked, tmp_path, change, message):
         stocked.add("cod" if "mm" in message else "other", tmp_path / "package")
 
 
-def test_another_programs_package(registry, tmp_path):
-    (tmp_path / "data.csv").write_text("study;lm\nA;14,2\n")
-    descriptor = {"licenses": [{"name": "CC0-1.0"}], "resources": [{"path": "data.csv"}]}
-    (tmp_path / "datapackage.json").write_text(json.dumps(descriptor))
-    registry.add("x", tmp_path)
-    assert registry.contents("x").rows == [("A", "A", 14.2)]
-    assert registry.head("x").metadata.licence == "CC0-1.0"
-
-
 def test_an_export_replaces_only_its_own_files(stocked, tmp_path):
     folder = stocked.export("cod", tmp_path / "package")
     stocked.retract("cod", "a")
     assert len(pd.read_csv(stocked.export("cod", folder) / "studies.csv")) == 2
     with pytest.raises(MetapriorError, match="not an export of bcg"):
         stocked.export("bcg", folder)
+
+
+def retype(folder, old, new):
+    table = folder / "studies.csv"
+    table.write_bytes(table.read_bytes().replace(old, new))
+
+
+@pytest.mark.parametrize(
+    "hand_edit",
+    [
+        lambda folder: retype(folder, b"52.25", b"25.25"),
+        lambda folder: retype(folder, b"sex", b"Gender"),
+        lambda folder: retype(folder, b"12,female\r\n", b"12,female\r\nd,47,1,9,male\r\n"),
+        lambda folder: edit(folder, lambda d: d.update(contributors=[{"title": "The lab"}])),
+        lambda folder: edit(folder, lambda d: d["metaprior"].update(units="mm")),
+        lambda folder: edit(folder, lambda d: d["metaprior"].update(revision=[])),
+        lambda folder: (folder / "datapackage.json").unlink(),
+    ],
+)
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_an_export_never_replaces_hand_edits(stocked, tmp_path, hand_edit, dry_run):
+    folder = stocked.export("cod", tmp_path / "package")
+    hand_edit(folder)
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    stocked.retract("cod", "a")
+    with pytest.raises(MetapriorError, match="would be lost"):
+        stocked.export("cod", folder, dry_run=dry_run)
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_edits_that_were_taken_in_and_gits_line_ends_do_not_stop_an_export(stocked, tmp_path):
+    folder = stocked.export("cod", tmp_path / "package")
+    retype(folder, b"\r\n", b"\n")
+    stocked.export("cod", folder)
+    retype(folder, b"52.25", b"45.250")
+    assert stocked.update("cod", folder).changed == ("c",)
+    assert b"45.25," in (stocked.export("cod", folder) / "studies.csv").read_bytes()
+
+
+def test_another_registrys_export_of_the_same_name_stays(stocked, tmp_path):
+    other = Registry(tmp_path / "other.sqlite")
+    other.add("cod", {"id": ["theirs"], "lm": [41.0]})
+    with pytest.raises(MetapriorError, match="would be lost"):
+        stocked.export("cod", other.export("cod", tmp_path / "package"))

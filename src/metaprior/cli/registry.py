@@ -105,10 +105,9 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write a collection as a Frictionless data package, to share through git or Zenodo."""
-    from metaprior.registry.package import write_package
-
-    contents = open_registry(registry).contents(name, revision)
-    write_package(contents, folder, dry_run=dry_run)
+    opened = open_registry(registry)
+    contents = opened.contents(name, revision)
+    opened.export(name, folder, contents.revision, dry_run=dry_run)
     size = len(contents.rows)
     if as_json:
         head = {"collection": contents.name, "revision": contents.revision, "studies": size}

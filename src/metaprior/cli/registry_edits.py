@@ -8,14 +8,27 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from metaprior.cli.options import AsJson, RegistryPath, Sheet, print_json, say
+from metaprior.cli.options import (
+    AsJson,
+    Columns,
+    DecimalMark,
+    Encoding,
+    Header,
+    Missing,
+    Pooled,
+    RegistryPath,
+    Sep,
+    Sheet,
+    print_json,
+    reading,
+    say,
+)
 from metaprior.errors import MetapriorError, listed
 
 if TYPE_CHECKING:
     from metaprior.priors.prior import Prior
     from metaprior.registry.contents import Contents
     from metaprior.registry.draft import Change
-    from metaprior.registry.intake import Source
     from metaprior.registry.registry import Registry
 
 QUANTILES = (0.025, 0.5, 0.975)
@@ -32,7 +45,8 @@ Formula = Annotated[str | None, typer.Option(help="The default formula, like 'es
 Citation = Annotated[str | None, typer.Option(help="How to cite the collection.")]
 Licence = Annotated[str | None, typer.Option("--licence", "--license", help="Its terms of use.")]
 Title = Annotated[str | None, typer.Option(help="The collection's title.")]
-FILE_HELP = "A CSV, TSV, Excel or Parquet file, or a data package's folder."
+READING = ("sheet", "header", "sep", "encoding", "decimal", "missing", "columns", "pooled")
+FILE_HELP = "A file of studies, or a data package's folder."
 
 
 def add(
@@ -46,6 +60,13 @@ def add(
     licence: Licence = None,
     title: Title = None,
     sheet: Sheet = None,
+    header: Header = None,
+    sep: Sep = None,
+    encoding: Encoding = None,
+    decimal: DecimalMark = None,
+    missing: Missing = None,
+    columns: Columns = None,
+    pooled: Pooled = None,
     author: Author = None,
     dry_run: DryRun = False,
     registry: RegistryPath = None,
@@ -66,6 +87,13 @@ def update(
     licence: Licence = None,
     title: Title = None,
     sheet: Sheet = None,
+    header: Header = None,
+    sep: Sep = None,
+    encoding: Encoding = None,
+    decimal: DecimalMark = None,
+    missing: Missing = None,
+    columns: Columns = None,
+    pooled: Pooled = None,
     author: Author = None,
     dry_run: DryRun = False,
     registry: RegistryPath = None,
@@ -98,16 +126,13 @@ def open_registry(path: Path | None) -> Registry:
 def _edit(
     action: str,
     file: Path | None,
-    sheet: str | None,
     registry: Path | None,
     as_json: bool,
     **arguments: Any,
 ) -> None:
-    from metaprior.tables.read import read_studies
-
-    table: Source | None = read_studies(file, sheet=sheet) if file and sheet else file
+    how = reading(**{key: arguments.pop(key) for key in READING})
     opened = open_registry(registry)
-    _report(opened, getattr(opened, action)(table=table, **arguments), as_json)
+    _report(opened, getattr(opened, action)(table=file, **how, **arguments), as_json)
 
 
 def _report(registry: Registry, change: Change, as_json: bool) -> None:

@@ -16,8 +16,8 @@ the link names, and a file that is replaced keeps its permissions.
 import os
 import re
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -69,11 +69,21 @@ def require_writable(path: Where, kind: Kind) -> None:
 
 def overwrite(path: Where, content: str | bytes) -> Path:
     """Write a file, whatever it held. The caller must know that nothing of the user's is lost."""
-    with _writing(path):
-        target = _target(path)
-        with _drafted(target, content) as draft:
-            draft.replace(target)
+    overwrite_all({Path(path): content})
     return Path(path).expanduser()
+
+
+def overwrite_all(contents: Mapping[Path, str | bytes]) -> None:
+    """Like `overwrite`, for files that belong together: none is replaced until all are written."""
+    with ExitStack() as stack:
+        moves = []
+        for path, content in contents.items():
+            with _writing(path):
+                target = _target(path)
+                moves.append((path, stack.enter_context(_drafted(target, content)), target))
+        for path, draft, target in moves:
+            with _writing(path):
+                draft.replace(target)
 
 
 def create(path: Path, content: bytes) -> None:

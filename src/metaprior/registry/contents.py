@@ -1,6 +1,7 @@
 """What a collection holds at one revision, and its cells as plain values."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any
@@ -94,4 +95,7 @@ def _array(cells: Sequence[Any], kind: str) -> Any:
         return pd.array(cells, dtype="str")
     if kind == "boolean":
         return pd.array(cells, dtype="boolean") if None in cells else np.array(cells, dtype=bool)
-    return np.array(cells, dtype=np.int64 if kind == "integer" and None not in cells else float)
+    if kind == "integer" and None not in cells:
+        with suppress(OverflowError):  # Whole numbers past 2**63 come back as floats.
+            return np.array(cells, dtype=np.int64)
+    return np.array(cells, dtype=float)

@@ -35,7 +35,8 @@ class Change:
     def __str__(self) -> str:
         counts = {"added": self.added, "changed": self.changed, "retracted": self.retracted}
         parts = [f"{len(ids):,} {verb}" for verb, ids in counts.items() if ids]
-        parts += [f"set {', '.join(self.described)}"] * bool(self.described)
+        if self.described:
+            parts.append(f"set {', '.join(self.described)}")
         if not parts:
             return f"Nothing changed: {self.collection} stays at revision {self.revision}."
         verb = "would be" if self.dry_run else "is now"

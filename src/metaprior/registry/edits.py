@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from metaprior.errors import MetapriorError, counted, listed, suggestion
-from metaprior.registry import checks
+from metaprior.registry import checks, conversion
 from metaprior.registry.contents import NUMERIC, Columns, Metadata, Row, conformed, frame_of
-from metaprior.registry.draft import Draft, alike, keyed
-from metaprior.registry.intake import Offer, cells_of, rows_of
+from metaprior.registry.draft import Draft, keyed
+from metaprior.registry.ids import is_digest
+from metaprior.registry.intake import Cells, Offer, cells_of, rows_of
+from metaprior.registry.repeats import Sheet, unseen
 from metaprior.registry.store import Revision, Store, Version, value_column
 from metaprior.tables.labels import column_named, folded
 from metaprior.tables.units import stated_units
@@ -24,12 +27,14 @@ def adding(store: Store, offer: Offer, given: Description) -> Draft:
     if column := value_column(head.metadata, head.columns):
         column_named(offer.table, column)
     checks.check_rows(metadata, offer.table)
-    rows, columns, names = _rows(head, offer, metadata)
+    rows, columns, cells = _rows(head, offer, metadata)
     metadata = checks.completed(metadata, columns)
     stated = _units(offer, given, metadata, columns)
     checks.require_same_units(store.name, head.metadata.units, *stated)
     metadata = replace(metadata, units=head.metadata.units or next(iter(stated), None))
-    put, notes = _unseen(store, head, keyed(rows), columns, names)
+    names = list(cells)
+    made = _made_keys(rows, cells) if head.number else set()
+    put, notes = unseen(store, head, Sheet(keyed(rows), columns, names, made))
     if len(rows) > (distinct := len({row[0] for row in rows})):
         notes.append(f"Stored once: {counted(len(rows) - distinct, 'row')} repeated with its id.")
     draft = Draft(metadata, columns, put, notes=[*offer.notes, *notes])
@@ -46,14 +51,17 @@ def updating(store: Store, offer: Offer | None, given: Description) -> Draft:
         return _checked(store, head, draft, (), confirmed=True)
     if not {"id", "study"} & set(map(folded, offer.table.columns)):
         raise MetapriorError("The table needs an id column, to say which studies it corrects.")
-    rows, columns, names = _rows(head, offer, metadata)
+    rows, columns, cells = _rows(head, offer, metadata)
+    names = list(cells)
     metadata, corrections = checks.completed(metadata, columns), keyed(rows)
     current = store.current(columns, corrections)
     past = store.past(columns, corrections.keys() - current.keys())
     known = current | {key: versions[-1] for key, versions in past.items()}
+    made = _made_keys(rows, cells)
+    if any(map(is_digest, made)):
+        raise MetapriorError("A row has no id, so it is unclear which study it corrects. Give one.")
     _require_known(store, head, [row[0] for key, row in corrections.items() if key not in known])
-    if "id" not in names:
-        _require_unshared(store, columns, corrections)
+    _require_unshared(store, columns, {key: corrections[key][0] for key in made})
     stated = _units(offer, given, metadata, columns)
     # New units are for all the rows at once, or for none.
     whole = len(current) == head.size and metadata.column in names
@@ -66,7 +74,16 @@ def updating(store: Store, offer: Offer | None, given: Description) -> Draft:
         if new != old or key in past:
             put[key] = new
     checks.check_rows(metadata, frame_of(list(put.values()), columns))
-    notes = [f"Restored: {listed([known[key].row[0] for key in past])}."] * bool(past)
+    if whole and metadata.units and folded(metadata.units) != folded(head.metadata.units):
+        old_rows = [version.row for version in known.values()]
+        new_rows = [put.get(key, version.row) for key, version in known.items()]
+        # Where there were no units, naming them may go with a correction and no conversion.
+        if head.metadata.units or len(put) == len(known):
+            conversion.require_converted(old_rows, new_rows, columns, head.metadata, metadata)
+    notes = []
+    if past:
+        _require_converted_to_restore(store, [known[key] for key in past], put, columns, metadata)
+        notes.append(f"Restored: {listed([known[key].row[0] for key in past])}.")
     replaced = {key: known[key] for key in put}
     draft = Draft(metadata, columns, put, replaced=replaced, notes=[*offer.notes, *notes])
     return _checked(store, head, draft, names, confirmed=bool(stated))
@@ -81,7 +98,7 @@ def retracting(store: Store, ids: Sequence[object]) -> Draft:
     _require_known(
         store, head, [keys[key] for key in keys if key not in current and key not in past]
     )
-    notes = [f"Already retracted: {listed([keys[key] for key in past])}."] * bool(past)
+    notes = [f"Already retracted: {listed([keys[key] for key in past])}."] if past else []
     return Draft(head.metadata, head.columns, retract=list(current.values()), notes=notes)
 
 
@@ -103,48 +120,44 @@ def _merged(own: Metadata, offered: Metadata) -> Metadata:
     return Metadata(**merged)
 
 
-def _rows(head: Revision, offer: Offer, metadata: Metadata) -> tuple[list[Row], Columns, list[str]]:
-    """The rows, the collection's columns once they are in, and the columns that they give."""
+def _rows(head: Revision, offer: Offer, metadata: Metadata) -> tuple[list[Row], Columns, Cells]:
+    """The rows, the collection's columns once they are in, and the cells as they were given."""
     numeric = checks.numeric_columns(metadata, head.columns | offer.types, offer.table)
     cells, columns = cells_of(offer, head.columns, numeric)
-    return rows_of(cells, columns, len(offer.table)), columns, list(cells)
+    return rows_of(cells, columns, len(offer.table)), columns, cells
+
+
+def _made_keys(rows: list[Row], cells: Cells) -> set[str]:
+    """The keys of the rows that came with no id."""
+    given = cells.get("id", [None] * len(rows))
+    return {folded(row[0]) for row, id in zip(rows, given, strict=True) if not (id and id.strip())}
 
 
 def _units(offer: Offer, given: Description, metadata: Metadata, columns: Columns) -> list[str]:
     """Every statement of the units that the new rows are in."""
-    in_table = stated_units(offer.table, value_column(metadata, columns))
+    in_table = stated_units(offer.table, value_column(metadata, columns), given.get("units"))
     return list(filter(None, [given.get("units"), offer.metadata.units, in_table]))
 
 
-def _unseen(
-    store: Store, head: Revision, rows: dict[str, Row], columns: Columns, names: list[str]
-) -> tuple[dict[str, Row], list[str]]:
-    """The rows that are new. An old file brings back nothing that was corrected or retracted."""
-    if not head.number:
-        return rows, []
-    shown = [i for i, name in enumerate(columns) if name in names]
-
-    def repeats(row: Row, version: Version) -> bool:
-        return row == version.row or alike([row[i] for i in shown], [version.row[i] for i in shown])
-
-    current = store.current(columns, rows)
-    rest = {k: row for k, row in rows.items() if k not in current or not repeats(row, current[k])}
-    past = store.past(columns, rest)
-    stale = [key for key in rest if any(repeats(rest[key], old) for old in past.get(key, ()))]
-    new = {key: row for key, row in rest.items() if key not in current and key not in past}
-    if clashes := [rest[key][0] for key in sorted(rest.keys() - new.keys() - set(stale))]:
-        raise MetapriorError(
-            f"{store.name} has had {listed([repr(name) for name in clashes], 5)} with other "
-            "values. To correct or restore a study, use update. To add a different one, give it a "
-            "new id in an id column."
-        )
-    notes = [f"Already there: {counted(len(rows) - len(rest), 'row')}."] * (len(rest) < len(rows))
-    if stale:
-        notes.append(
-            f"Not brought back, having been corrected or retracted since: "
-            f"{listed([rows[key][0] for key in stale])}. To restore a row, use update."
-        )
-    return new, notes
+def _require_converted_to_restore(
+    store: Store, gone: Sequence[Version], put: dict[str, Row], columns: Columns, now: Metadata
+) -> None:
+    """A row that was retracted before the others were converted is still in the former units."""
+    for before, after in pairwise(store.log()):
+        units = before.metadata.units
+        if not (after.changed and units and folded(units) != folded(after.metadata.units)):
+            continue
+        missed = [version for version in gone if version.until <= after.number]
+        old, new = [version.row for version in missed], [put[version.key] for version in missed]
+        at = list(columns).index(now.column or "id")
+        if same := [
+            a[0] for a, b in zip(old, new, strict=True) if now.column and a[at] == b[at] != 0
+        ]:
+            raise MetapriorError(
+                f"{listed(same)} left {store.name} while it was in {units}. To restore a study, "
+                f"give its value and its error in {now.units}."
+            )
+        conversion.require_converted(old, new, columns, before.metadata, now)
 
 
 def _checked(
@@ -182,10 +195,11 @@ def _require_known(store: Store, head: Revision, unknown: Sequence[object]) -> N
         )
 
 
-def _require_unshared(store: Store, columns: Columns, corrections: dict[str, Row]) -> None:
+def _require_unshared(store: Store, columns: Columns, named: dict[str, str]) -> None:
     """Rows of one `study` were numbered in their order, which a correction need not keep."""
-    for version in store.current(columns, (f"{key}-2" for key in corrections)).values():
+    seconds = {f"{key}-2": name for key, name in named.items()}
+    if shared := [*store.current(columns, seconds), *store.past(columns, seconds)]:
         raise MetapriorError(
-            f"Several rows are of the study {version.row[0].removesuffix('-2')!r}. "
+            f"Several rows are of the study {seconds[shared[0]]!r}. "
             "Add an id column, to say which one is corrected."
         )

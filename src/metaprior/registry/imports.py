@@ -50,5 +50,5 @@ def importing(store: Store, table: pd.DataFrame, metadata: Metadata) -> Draft:
         put,
         retract=[v for key, v in current.items() if key not in rows and key not in users],
         replaced={key: known[key] for key in put if key in known},
-        notes=[note] * bool(users),
+        notes=[note] if users else [],
     )

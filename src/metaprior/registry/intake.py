@@ -1,28 +1,31 @@
 """A user's table as rows of a collection: its columns' types, and an id for each row."""
 
 import os
-from collections import Counter
+import sys
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
-from hashlib import blake2b
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from metaprior.errors import MetapriorError
+from metaprior.errors import MetapriorError, listed
 from metaprior.registry import package
 from metaprior.registry.contents import NUMERIC, Columns, Metadata, Row, as_text, frame_of
+from metaprior.registry.declared import read_declared
+from metaprior.registry.ids import ids_for
 from metaprior.tables import limits
-from metaprior.tables.labels import folded, require_distinct_names, text_of
+from metaprior.tables.labels import folded, require_distinct_names
 from metaprior.tables.numbers import numbers_in, read_numbers
+from metaprior.tables.options import ReadOptions
 from metaprior.tables.origin import origin_of
 from metaprior.tables.read import read_studies
 
 type Source = pd.DataFrame | str | os.PathLike | dict | list
+type Cells = dict[str, Sequence[Any]]
+"""Each column's plain values, with None for a blank."""
 
 
 @dataclass(frozen=True)
@@ -35,20 +38,41 @@ class Offer:
     notes: tuple[str, ...] = ()
 
 
-def offer_of(source: Source) -> Offer:
-    """From a table, a file or a data package."""
-    if isinstance(source, str | os.PathLike):
-        path = Path(source).expanduser()
-        if not package.is_package(path):
-            return offer_of(read_studies(path))
-        descriptor, file = package.open_package(path)
-        if "metaprior" not in descriptor:
-            return Offer(offer_of(read_studies(file)).table, package.metadata_of(descriptor))
+def offer_of(source: Source, **reading: Unpack[ReadOptions]) -> Offer:
+    """From a table, a file or a data package. `reading` is for a file."""
+    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    if path and not package.is_package(path):
+        return _from_table(read_studies(path, **reading))
+    if stated := [key for key, value in reading.items() if value is not None]:
+        raise MetapriorError(
+            f"Options for reading a file ({listed(stated)}) do not go with a table or a data "
+            "package. Leave them out, or name the file that holds the table."
+        )
+    return _from_package(path) if path else _from_table(source)
+
+
+def _from_package(path: Path) -> Offer:
+    descriptor = package.read_descriptor(path)
+    if package.is_plain_export(descriptor):
         contents = package.read_package(path)
-        table = offer_of(frame_of(contents.rows, contents.columns)).table
-        return Offer(table, contents.metadata, contents.columns)
+        table, types = frame_of(contents.rows, contents.columns), contents.columns
+        for at, (name, kind) in enumerate(types.items()):
+            # Beside blanks they have become floats, which drop the last digits of long codes.
+            if kind == "integer" and table[name].dtype.kind == "f":
+                table[name] = pd.Series([row[at] for row in contents.rows], dtype=object)
+    else:
+        table, types = read_declared(package.descriptor_file(path), descriptor["resources"][0])
+        if "metaprior" in descriptor:
+            table = table.map(package.unguarded).rename(columns=package.unguarded)
+            types = {package.unguarded(name): kind for name, kind in types.items()}
+    return replace(_from_table(table), metadata=package.metadata_of(descriptor), types=types)
+
+
+def _from_table(source: Any) -> Offer:
     try:
         table = pd.DataFrame(source)
+    except OverflowError:
+        table = pd.DataFrame(source, dtype=object)  # So that the cell can be named, below.
     except (TypeError, ValueError) as error:
         raise MetapriorError(f"Give the studies as a DataFrame or a file ({error}).") from None
     limits.check_shape(*table.shape)
@@ -59,13 +83,25 @@ def offer_of(source: Source) -> Offer:
     named = table.index.names != [None] and table.columns.intersection(table.index.names).empty
     table = table.reset_index(drop=not named).rename(columns=lambda name: str(name).strip())
     require_distinct_names(table.columns)
+    _require_finite(table)
     table.attrs = attrs
     return Offer(table, Metadata(units=units), notes=tuple(attrs.get("notes", ())))
 
 
-def cells_of(
-    offer: Offer, columns: Columns, numeric: Collection[str]
-) -> tuple[dict[str, Sequence[Any]], Columns]:
+def _require_finite(table: pd.DataFrame) -> None:
+    """Python's whole numbers have no limit, and every step after this needs floats."""
+    for name, column in table.items():
+        if column.dtype != object:
+            continue
+        for row, cell in enumerate(column.tolist(), 1):
+            if type(cell) in (int, Fraction) and abs(cell) > sys.float_info.max:
+                raise MetapriorError(
+                    f"Column {name!r} has a number in row {row} that is too large to compute "
+                    "with. Correct the cell, or give it as text."
+                )
+
+
+def cells_of(offer: Offer, columns: Columns, numeric: Collection[str]) -> tuple[Cells, Columns]:
     """Each column's cells under the collection's name for it, and the columns once these are in.
 
     The columns in `numeric`, by folded name, must hold numbers. Others become text if they have to.
@@ -119,46 +155,7 @@ def _listed(values: Any, blank: np.ndarray) -> list[Any]:
     return cells
 
 
-def rows_of(cells: dict[str, Sequence[Any]], columns: Columns, count: int) -> list[Row]:
+def rows_of(cells: Cells, columns: Columns, count: int) -> list[Row]:
     """Whole rows, each with an id."""
-    cells = cells | {"id": _ids(cells, count)}
+    cells = cells | {"id": ids_for(cells, count)}
     return list(zip(*(cells.get(name, [None] * count) for name in columns), strict=True))
-
-
-def _ids(cells: dict[str, Sequence[Any]], count: int) -> list[str]:
-    """A row with no id is named for its `study`, or else for its content, so that the same file
-    gives the same ids each time. A repeat gets -2, -3 and so on."""
-    ids = [given and given.strip() for given in cells.get("id", [None] * count)]
-    if all(ids):
-        return ids
-    by_name = {folded(name): column for name, column in cells.items() if name != "id"}
-    if not any(ids) and "study" not in by_name:
-        digests = _digests(by_name)
-        if len(set(digests)) == count:
-            return digests
-    studies = as_text(by_name.get("study", [None] * count))
-    made = [study and study.strip() for study in studies]
-    if not all(given or study for given, study in zip(ids, made, strict=True)):
-        made = [study or digest for study, digest in zip(made, _digests(by_name), strict=True)]
-    taken, repeats = {folded(given) for given in ids if given}, Counter[str]()
-    for row, stem in enumerate(made):
-        while not ids[row]:
-            key = folded(stem)
-            repeats[key] += 1
-            suffix = "" if repeats[key] == 1 else f"-{repeats[key]}"
-            if key + suffix not in taken:
-                taken.add(key + suffix)
-                ids[row] = f"{stem}{suffix}"
-    return ids
-
-
-def _digests(by_name: dict[str, Sequence[Any]]) -> list[str]:
-    parts = []
-    for name, column in sorted(by_name.items()):
-        codes, cells = pd.factorize(np.array(column, dtype=object))
-        spelling = folded if str in set(map(type, cells)) else text_of
-        # The last word serves the code -1, which is a blank cell.
-        words = [*(f"{name}\0{spelling(cell)}\0".encode() for cell in cells), b""]
-        parts.append(pa.array(words, pa.large_binary()).take(codes % len(words)))
-    contents = pc.binary_join_element_wise(*parts, pa.scalar(b"", pa.large_binary()))
-    return ["s" + blake2b(content, digest_size=6).hexdigest() for content in contents.to_pylist()]

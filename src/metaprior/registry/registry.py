@@ -16,15 +16,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pandas as pd
 from platformdirs import user_data_path
 
-from metaprior.errors import MetapriorError, suggestion
-from metaprior.registry import bundled, database, edits, package
+from metaprior.errors import MetapriorError, listed, suggestion
+from metaprior.registry import bundled, database, edits
 from metaprior.registry.contents import Contents, Metadata
 from metaprior.registry.draft import Change, Draft, write
+from metaprior.registry.export import write_package
 from metaprior.registry.history import differences
 from metaprior.registry.imports import IMPORT, importing
 from metaprior.registry.intake import Source, offer_of
 from metaprior.registry.store import Revision, Store, stored_names
 from metaprior.tables.labels import folded
+from metaprior.tables.options import ReadOptions
 from metaprior.tables.select import NOT, Where, values_of
 
 if TYPE_CHECKING:
@@ -152,14 +154,18 @@ class Registry:
         *,
         author: str | None = None,
         dry_run: bool = False,
-        **description: str | None,
+        **options: Any,
     ) -> Change:
         """Add the studies in a table, a file or a data package, making the collection if need be.
 
         Rows that are already there change nothing. The description's keywords are `quantity`,
         `units`, `formula`, `citation`, `licence`, `title`, `description`, `column` and `version`.
+        A file also takes the options of `read_studies`: `sheet`, `header`, `sep`, `encoding`,
+        `decimal`, `missing`, `columns` and `pooled`.
         """
-        edit = partial(edits.adding, offer=offer_of(table), given=_given(description))
+        edit = partial(
+            edits.adding, offer=offer_of(table, **_reading(options)), given=_description(options)
+        )
         return self._write({name: edit}, "add", message, author, dry_run)[0]
 
     def update(
@@ -170,15 +176,17 @@ class Registry:
         *,
         author: str | None = None,
         dry_run: bool = False,
-        **description: str | None,
+        **options: Any,
     ) -> Change:
         """Correct studies by id, or restore retracted ones, or change the description.
 
-        Columns that the table leaves out keep their values.
+        Columns that the table leaves out keep their values. The keywords are those of `add`.
         """
         self.head(name)
-        offer = None if table is None else offer_of(table)
-        edit = partial(edits.updating, offer=offer, given=_given(description))
+        if table is None and _reading(options):
+            raise MetapriorError(f"There is no file for {listed(list(_reading(options)))} to read.")
+        offer = None if table is None else offer_of(table, **_reading(options))
+        edit = partial(edits.updating, offer=offer, given=_description(options))
         return self._write({name: edit}, "update", message, author, dry_run)[0]
 
     def retract(
@@ -229,10 +237,24 @@ class Registry:
         nothing = Contents(after.name, 0, Metadata(), {}, [])
         return differences(nothing if old == 0 else self.contents(name, old), after)
 
-    def export(self, name: str, folder: str | os.PathLike, revision: int | None = None) -> Path:
-        """Write a Frictionless data package, which `add` takes back whole."""
+    def export(
+        self,
+        name: str,
+        folder: str | os.PathLike,
+        revision: int | None = None,
+        *,
+        dry_run: bool = False,
+    ) -> Path:
+        """Write a Frictionless data package, which `add` takes back whole.
+
+        It replaces an earlier export of the collection, unless that has been edited since.
+        """
+
+        def earlier(number: int) -> list[Contents]:
+            return [each.then for each in self.candidates(name, number)]
+
         folder = Path(folder).expanduser()
-        package.write_package(self.contents(name, revision), folder)
+        write_package(self.contents(name, revision), folder, earlier, dry_run)
         return folder
 
     def _bundled_count(self, name: str) -> int:
@@ -304,9 +326,18 @@ def _without(where: Where | None, ids: object) -> Where | None:
     return {**where, key: [*values_of(where.get(key, [])), *values_of(ids)]}
 
 
-def _given(description: Mapping[str, str | None]) -> dict[str, str]:
-    given = {key: value for key, value in description.items() if value is not None}
-    return {"licence" if key == "license" else key: value for key, value in given.items()}
+def _reading(options: Mapping[str, Any]) -> Any:
+    return {
+        key: options[key] for key in ReadOptions.__annotations__ if options.get(key) is not None
+    }
+
+
+def _description(options: Mapping[str, Any]) -> dict[str, str]:
+    return {
+        "licence" if key == "license" else key: value
+        for key, value in options.items()
+        if value is not None and key not in ReadOptions.__annotations__
+    }
 
 
 def _user() -> str:

@@ -94,10 +94,22 @@ class Store:
             versions.setdefault(version.key, []).append(version)
         return versions
 
-    def with_values(self, columns: Columns, values: set[float]) -> list[Version]:
-        """At least the current rows that have one of these values. It takes one scan."""
-        wanted = values if len(values) <= MOST_PARAMETERS else None
-        return self._having(columns, f"AND until = {CURRENT}", "value", wanted)
+    def histories(self, columns: Columns) -> dict[str, list[Version]]:
+        """Every version of every row, by key, oldest first."""
+        versions: dict[str, list[Version]] = {}
+        for version in self._having(columns, "ORDER BY until", "key", None):
+            versions.setdefault(version.key, []).append(version)
+        return versions
+
+    def with_values(
+        self, columns: Columns, values: set[float], past: bool = False
+    ) -> list[Version]:
+        """At least the current rows, or all versions, that have one of these values."""
+        wanted = list(map(float, values)) if len(values) <= MOST_PARAMETERS else None
+        return self._having(columns, "" if past else f"AND until = {CURRENT}", "value", wanted)
+
+    def has_key_like(self, glob: str) -> bool:
+        return bool(self._select("1", "AND key GLOB ? LIMIT 1", (glob,)))
 
     def some_values(self, most: int = 200) -> list[float]:
         found = self._select("value", f"AND until = {CURRENT} ORDER BY key LIMIT ?", (most,))

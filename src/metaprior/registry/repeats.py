@@ -1,0 +1,229 @@
+"""Which rows of a sheet are new, so that no study counts twice, comes back or is dropped.
+
+An id or a `study` cell names its study. A row with neither is known only by its cells, and those
+can mislead both ways: a correction changes them, and two studies can share them. So such rows are
+judged with the rest of their sheet, and are refused where it leaves a doubt.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import NoReturn
+
+from metaprior.errors import MetapriorError, counted, listed
+from metaprior.registry import ids
+from metaprior.registry.contents import Columns, Row
+from metaprior.registry.database import CURRENT
+from metaprior.registry.draft import alike
+from metaprior.registry.resemblance import fingerprints, resemblance
+from metaprior.registry.store import Revision, Store, Version, value_column
+from metaprior.tables.labels import folded
+
+type Histories = dict[str, list[Version]]
+"""The versions of stored studies by key, oldest first. The first dates the study's sheet."""
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Offered rows by key, with every column of the collection."""
+
+    rows: dict[str, Row]
+    columns: Columns
+    given: Sequence[str]
+    """The columns that the sheet has."""
+    made: Collection[str]
+    """The keys of the rows that came with no id."""
+
+    @property
+    def compared(self) -> list[str]:
+        return [name for name in self.given if name != "id"]
+
+
+def unseen(store: Store, head: Revision, sheet: Sheet) -> tuple[dict[str, Row], list[str]]:
+    """The new rows, and notes. An old file brings back nothing that was corrected or retracted."""
+    if not head.number:
+        return sheet.rows, []
+    unnamed = {k: row for k, row in sheet.rows.items() if k in sheet.made and ids.is_digest(k)}
+    named = {key: row for key, row in sheet.rows.items() if key not in unnamed}
+    repeated = _by_name(store, sheet, named)
+    if unnamed:
+        repeated |= _by_cells(store, sheet, unnamed, repeated)
+    if newly_named := [row for key, row in named.items() if key not in repeated]:
+        _require_not_renamed(store, head, sheet, newly_named, repeated)
+
+    stale = [version.row[0] for version in repeated.values() if version.until != CURRENT]
+    notes = []
+    if len(repeated) > len(stale):
+        notes.append(f"Already there: {counted(len(repeated) - len(stale), 'row')}.")
+    if stale:
+        notes.append(
+            f"Not brought back, having been corrected or retracted since: {listed(stale)}. "
+            "To restore a row, use update."
+        )
+    return {key: row for key, row in sheet.rows.items() if key not in repeated}, notes
+
+
+def _by_name(store: Store, sheet: Sheet, rows: dict[str, Row]) -> dict[str, Version]:
+    """The version that each row with a known id repeats."""
+    shown = [i for i, name in enumerate(sheet.columns) if name in sheet.given]
+
+    def repeats(row: Row, version: Version) -> bool:
+        return row == version.row or alike([row[i] for i in shown], [version.row[i] for i in shown])
+
+    current = store.current(sheet.columns, rows)
+    repeated = {key: version for key, version in current.items() if repeats(rows[key], version)}
+    past = store.past(sheet.columns, [key for key in rows if key not in repeated])
+    for key in filter(past.__contains__, rows):
+        repeated.update((key, version) for version in past[key] if repeats(rows[key], version))
+    if clashes := sorted((current.keys() | past.keys()) - repeated.keys()):
+        message = (
+            f"{store.name} has had {listed([repr(rows[key][0]) for key in clashes], 5)} with other "
+            "values. To correct or restore a study, use update. To add a different one, give it a "
+            "new id in an id column."
+        )
+        if retracted := [rows[key][0] for key in past if key not in current]:
+            message += f" Mind that update would restore the retracted {listed(retracted, 5)}."
+        raise MetapriorError(message)
+    return repeated
+
+
+def _by_cells(
+    store: Store, sheet: Sheet, rows: dict[str, Row], named: dict[str, Version]
+) -> dict[str, Version]:
+    """The version that each row with no name repeats, if the sheet leaves no doubt of it."""
+    studies = store.histories(sheet.columns)
+    others = {key: history for key, history in studies.items() if key not in named}
+    paired = _paired(sheet, rows, {k: h for k, h in others.items() if ids.is_digest(k)})
+    found = [*named.values(), *paired.values()]
+    present = {version.key for version in found}
+    absent = {key: history for key, history in others.items() if key not in present}
+    sheets = {studies[key][0].since for key in present}
+    # The studies that came in together with some of these rows, and are not among them.
+    left_out = [k for k, h in absent.items() if h[0].since in sheets and h[-1].until == CURRENT]
+    new = {key: row for key, row in rows.items() if key not in paired}
+    # Rows that came in at several times are of a sheet that grew, and that held all before them.
+    if len(sheets) > 1:
+        left_out += [k for k, h in absent.items() if ids.is_digest(k) and h[0].since < max(sheets)]
+    # One row, or a part of a sheet, may as well be new studies that have the same figures.
+    if paired and (len(found) == 1 or (left_out and not new)):
+        key, version = next(iter(paired.items()))
+        _refuse(store, sheet, rows[key], version, "may be that study or another with its figures")
+    if not new:
+        return paired
+    # In a sheet that has come before, a new row may be any absent one, corrected.
+    doubtful = [*left_out, *filter(ids.is_digest, absent)]
+    if found and doubtful:
+        row, version = next(iter(new.values())), absent[doubtful[0]][-1]
+        _refuse(store, sheet, row, version, "may be new or may correct it, as the sheet lacks it")
+    _require_unlike(store, sheet, list(new.values()), absent)
+    if taken := sorted(new.keys() & studies.keys()):
+        version = studies[taken[0]][0]
+        _refuse(store, sheet, new[taken[0]], version, "may be that study before its correction")
+    return paired
+
+
+def _paired(sheet: Sheet, rows: dict[str, Row], studies: Histories) -> dict[str, Version]:
+    """Equal rows and studies, one to one. A current version is taken before an earlier one."""
+    versions = sorted(_versions(studies), key=lambda version: (version.until, -version.position))
+    old, new = (
+        fingerprints(each, sheet.columns, sheet.compared).sum(axis=1).tolist()
+        for each in ([version.row for version in versions], list(rows.values()))
+    )
+    waiting = defaultdict(list)
+    for cells, version in zip(old, versions, strict=True):
+        waiting[cells].append(version)
+    paired, taken = {}, set()
+    for key, cells in zip(rows, new, strict=True):
+        while waiting[cells] and key not in paired:
+            version = waiting[cells].pop()
+            if version.key not in taken:
+                taken.add(version.key)
+                paired[key] = version
+    return paired
+
+
+def _require_unlike(store: Store, sheet: Sheet, rows: list[Row], studies: Histories) -> None:
+    """Refuse rows with no name that look like stored studies, widened or corrected."""
+    like = resemblance(rows, _versions(studies), sheet.columns, sheet.compared)
+    if like.twins:
+        key, at = next(iter(like.twins.items()))
+        doubt = "may be that study or another with its figures"
+        _refuse(store, sheet, rows[at], studies[key][-1], doubt)
+    # Sharing a cell is common. It is suspect only if every study of an earlier sheet does so.
+    unlike = {history[0].since for key, history in studies.items() if key not in like.near}
+    suspects = [k for k in like.near if k in like.close or studies[k][0].since not in unlike]
+    if suspects:
+        row, version = rows[like.near[suspects[0]]], studies[suspects[0]][-1]
+        _refuse(store, sheet, row, version, "may be new or may correct one cell of it")
+
+
+def _require_not_renamed(
+    store: Store, head: Revision, sheet: Sheet, rows: list[Row], repeated: dict[str, Version]
+) -> None:
+    """Refuse an earlier sheet in which ids have been added or dropped, or a `study` respelt.
+
+    Between two ids that the user chose, equal cells only make look-alikes.
+    """
+    study = next((name for name in sheet.columns if folded(name) == "study"), None)
+    if not (sheet.made or study or store.has_key_like(ids.DIGEST_GLOB)):
+        return
+    present = {version.key for version in repeated.values()}
+    figures = [name for name in sheet.compared if name != study]
+
+    def absent(versions: Sequence[Version]) -> list[Version]:
+        return [
+            version
+            for version in versions
+            if version.key not in present
+            and (sheet.made or ids.is_made(version.row, sheet.columns))
+        ]
+
+    # Most new rows have no twin, which a look at those with their values is enough to show.
+    if column := value_column(head.metadata, sheet.columns):
+        values = {row[list(sheet.columns).index(column)] for row in rows}
+        suspects = absent(store.with_values(sheet.columns, values - {None}, past=True))
+        if None not in values and not resemblance(rows, suspects, sheet.columns, figures).twins:
+            return
+    studies = store.histories(sheet.columns)
+    stored = absent(_versions(studies))
+    like = resemblance(rows, stored, sheet.columns, figures)
+    sizes, same, similar = (
+        Counter(studies[key][0].since for key in keys)
+        for keys in (studies, {*present, *like.twins}, {*present, *like.twins, *like.near})
+    )
+    # One twin may be chance. A sheet is known again by most of its rows, or by all being near.
+    again = {
+        number
+        for number, size in sizes.items()
+        if size > 1 and (same[number] > size / 2 or similar[number] == size)
+    }
+    renamed = {key: at for key, at in like.twins.items() if studies[key][0].since in again}
+    if study in sheet.given:
+        at = list(sheet.columns).index(study)
+        labelled = [version for version in stored if version.row[at] is not None]
+        if any(row[at] is not None for row in rows):
+            renamed |= resemblance(rows, labelled, sheet.columns, sheet.compared).twins
+    if renamed:
+        key, at = next(iter(renamed.items()))
+        raise MetapriorError(
+            f"{rows[at][0]!r} seems to be the study that {store.name} knows by the id "
+            f"{studies[key][-1].row[0]!r}, and would count twice. Use the ids that `registry "
+            "export` writes. If it is another study, put it in with those rows, under its own id."
+        )
+
+
+def _versions(studies: Histories) -> list[Version]:
+    return [version for history in studies.values() for version in history]
+
+
+def _refuse(store: Store, sheet: Sheet, row: Row, version: Version, doubt: str) -> NoReturn:
+    def shown(cells: Row) -> str:
+        pairs = zip(sheet.columns, cells, strict=True)
+        return listed([f"{k}={v}" for k, v in pairs if k in sheet.compared and v is not None], 6)
+
+    raise MetapriorError(
+        f"A row with no id ({shown(row)}) cannot be told apart from {store.name}'s study "
+        f"{version.row[0]!r} ({shown(version.row)}): it {doubt}. To add new studies, give just "
+        "those, each with an id in an id column. To correct a study or add a column, edit what "
+        "`registry export` writes, which has the ids, and use update."
+    )
