@@ -1,13 +1,12 @@
 """The eDNA joint model against published fits, over seeds, against refits and known values.
 
-    python -m benchmarks.accuracy_edna [published | seeds | reweighting | FAMILY[:flat|:proper] ...]
+    python -m benchmarks.accuracy_edna [published | seeds | reweighting | recovery[:KEY=VALUE]... ]
 
 The first three need the green crab (Keller et al. 2022) and tidewater goby (Schmelzle and Kinziger
-2016) surveys that eDNAjoint 0.3.3 ships. A family's name runs its recovery study.
+2016) surveys that eDNAjoint 0.3.3 ships. `recovery:samples=4:mu=Flat` sets arguments of `recovery`.
 """
 
 import sys
-from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -15,12 +14,10 @@ import pandas as pd
 import metaprior as mp
 from benchmarks.harness import outside_data, print_table
 from metaprior.bridge.sampling import convergence
-from metaprior.edna.families import FAMILIES
 
 # What eDNAjoint uses when it is given Beta(1, 20).
 LOGNORMAL = "LogNormal(-3.368, 0.804)"
 ALPHA = "alpha[Intercept]"
-SURVEYS = 8
 
 
 def tables(species, extra):
@@ -99,38 +96,38 @@ def reweighting():
     print_table([*header, "Worst mean, in SDs", "Worst quantile, in SDs"], rows)
 
 
-def recovery(family, mu_prior):
-    """Surveys of 20 sites, each with 10 samples by each of two gears and 5 water samples of 3."""
+def recovery(family="negativebinomial", samples=10, surveys=100, mu=None, sd=1.5):
+    """Surveys of 20 sites, with `samples` by each of two gears and 5 water samples of 3 at each."""
     truth = pd.Series({"p10": 0.02, "phi": 2, ALPHA: 1, "alpha[x]": 0.5, "q[b]": 0.6})
     results = []
-    for seed in range(SURVEYS):
+    for seed in range(surveys):
         rng = np.random.default_rng(seed)
-        mu, x = rng.lognormal(0, 1.5, 20), rng.normal(size=20)
+        rates, x = rng.lognormal(0, sd, 20), rng.normal(size=20)
         known = {"beta": 1 + 0.5 * x, "p10": 0.02, "phi": 2, "q": {"a": 1, "b": 0.6}}
-        survey = mp.edna.simulate(mu, **known, family=family, traditional=10, seed=rng)
+        survey = mp.edna.simulate(rates, **known, family=family, traditional=samples, seed=rng)
         covariates = pd.DataFrame({"site": range(1, 21), "x": x})
-        model = mp.edna.joint_model(*survey, covariates, "x", family=family, mu=mu_prior)
-        with suppress(mp.ConvergenceError):  # The table counts the surveys that were fitted.
+        model = mp.edna.joint_model(*survey, covariates, "x", family=family, mu=mu)
+        try:
             results.append(model.fit(seed, progress=False).summary())
-    rows = []
+            print(seed, *results[-1]["50%"].round(3), file=sys.stderr)
+        except mp.ConvergenceError:
+            print(seed, "refused", file=sys.stderr)
+    cells = {}
     for name, found in pd.concat(results).groupby(level=0, sort=False):
         held = ((found["2.5%"] <= truth[name]) & (truth[name] <= found["97.5%"])).sum()
-        figures = [f"{value:.3g}" for value in (truth[name], *found[["50%", "sd"]].mean())]
-        rows.append([family, mu_prior or "flat", name, *figures, f"{held} of {len(found)}"])
-    header = ["Family", "mu", "Parameter", "True", "Average median", "Average SD", "95% held"]
-    print_table(header, rows)
+        cells[f"{name} = {truth[name]:g}"] = f"{found['50%'].mean():.3g} ({held})"
+    design = [family, mu or "default", sd, samples, f"{len(results)} of {surveys}"]
+    header = ["Family", "mu", "SD of log mu", "Samples a gear", "Fitted", *cells]
+    print_table(header, [[*design, *cells.values()]])
 
 
 def main():
-    studies = {study.__name__: study for study in (published, seeds, reweighting)}
-    mu_priors = {"flat": None, "proper": "LogNormal(0, 3)"}
-    for name in sys.argv[1:] or [*studies, *FAMILIES]:
-        if name in studies:
-            studies[name]()
-            continue
-        family, *only = name.split(":")
-        for key in only or mu_priors:
-            recovery(family, mu_priors[key])
+    studies = {study.__name__: study for study in (published, seeds, reweighting, recovery)}
+    kinds = {"samples": int, "surveys": int, "sd": float}
+    for request in sys.argv[1:] or [*studies]:
+        name, *settings = request.split(":")
+        options = dict(setting.split("=") for setting in settings)
+        studies[name](**{key: kinds.get(key, str)(value) for key, value in options.items()})
 
 
 if __name__ == "__main__":

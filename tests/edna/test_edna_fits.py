@@ -50,17 +50,30 @@ def test_a_distant_prior_is_fitted_again(fit):
     assert table.loc["p10 ~ far", "mean"] == pytest.approx(0.2, abs=0.01)
 
 
-def test_a_posterior_that_runs_away_is_refused():
+def test_few_samples_at_a_site_are_fitted_unless_mu_is_flat():
     survey = mp.edna.simulate(np.geomspace(0.2, 10, 20), phi=0.7, traditional=2, seed=1)
-    with pytest.raises(mp.ConvergenceError, match="mu='LogNormal"):
-        mp.edna.joint_model(*survey).fit(1, progress=False)
+    level = mp.edna.joint_model(*survey).fit(1, progress=False).summary().loc["alpha[Intercept]"]
+    assert level["2.5%"] < 1 < level["97.5%"] < 2.5
+    with pytest.raises(mp.ConvergenceError, match="Leave out mu='Flat'"):
+        mp.edna.joint_model(*survey, mu="Flat").fit(1, progress=False)
+
+
+def test_a_second_survey_gets_its_own_result_from_the_same_compiled_model(fit):
+    catches, pcr = mp.edna.simulate(MU, beta=-1, q={"a": 1, "b": 2}, traditional=40, seed=1)
+    catches, pcr = (table.assign(site=table["site"] + 100) for table in (catches, pcr))
+    other = mp.edna.joint_model(catches[catches["site"] != 109], pcr).fit(1, progress=False)
+    found = other.summary().loc[["alpha[Intercept]", "q[b]"]]
+    assert ((found["mean"] - [-1, 2]).abs() < 3 * found["sd"]).all()
+    assert other.idata["posterior"]["site"].to_numpy()[0] == "101"
+    assert fit.model.fit(1, progress=False).summary().equals(fit.summary())
 
 
 def test_green_crab_matches_ednajoint(outside_data):
     """Keller et al. (2022); the means and SDs that eDNAjoint publishes."""
     names = ("count", "pcr_k", "pcr_n", "count_type")
     files = [outside_data / "edna" / f"green_crab_data_{name}.csv" for name in names]
-    model = mp.edna.joint_model(**mp.edna.from_matrices(*files), p10="LogNormal(-3.368, 0.804)")
+    tables = mp.edna.from_matrices(*files)
+    model = mp.edna.joint_model(**tables, p10="LogNormal(-3.368, 0.804)", mu="Flat")
     summary = model.fit(1, progress=False).summary()
     mean, sd = np.array([[0.018, 0.914, 1.273, 0.780], [0.010, 0.129, 0.252, 0.101]])
     assert (abs(summary["mean"] - mean) < 0.1 * sd).all()

@@ -57,6 +57,7 @@ def test_sites_that_do_not_match_are_named(catches, pcr, covariates):
         ({"p10": "Normal(-4, 1)"}, "natural units"),
         ({"p10": 0.01}, "as text"),
         ({"alpha": "HalfNormal(1)"}, "any value"),
+        ({"p10": "Flat"}, "Only mu can be flat"),
         ({"formula": "salinity"}, "needs `covariates`"),
         ({"formula": "(1|site)"}, "no group terms"),
         ({"reference_gear": "trawl"}, "no gear 'trawl'"),
@@ -75,6 +76,22 @@ def test_catches_that_cannot_be_scaled_are_refused(catches, pcr):
     ]:
         with pytest.raises(mp.MetapriorError, match=message):
             joint_model(table, pcr)
+
+
+def test_covariates_that_the_sites_cannot_tell_apart_need_a_prior(catches, pcr, covariates):
+    table = covariates.assign(ppt=covariates["salinity"] * 0.1 + 3)
+    with pytest.raises(mp.MetapriorError, match="'ppt' never varies, or follows from"):
+        joint_model(catches, pcr, table, "salinity + ppt")
+    assert joint_model(catches, pcr, table, "salinity + ppt", alpha="Normal(0, 1)").design.columns
+
+
+def test_a_flat_mu_brings_ednajoints_alpha(catches, pcr, covariates):
+    table = covariates.assign(year=[2019, 2020, 2020, 2022])
+    default, flat = (repr(joint_model(catches, pcr, table, "year", mu=mu)) for mu in (None, "Flat"))
+    assert "log(mu) ~ Normal(m, s)" in default
+    assert "Centre it" not in default
+    assert "alpha ~ Normal(0, 10)" in flat
+    assert "where year is 0" in flat
 
 
 def test_the_first_gear_does_not_depend_on_the_order_of_rows(catches, pcr):
@@ -109,7 +126,7 @@ K, N = [[1, 0], [2, np.nan], [3, 3]], [[3, 3], [3, np.nan], [3, 3]]
         ('"","V1","V2","V3"\n"1",3,0,NA\n"2",NA,NA,NA\n"3",1,2,3\n', [1, 3]),
         ("0,1,2\n3.0,0.0,\n,,\n1.0,2.0,3.0\n", [1, 3]),
         ("Crabs;;;\n\nSite;1;2;3\nBay;3;0;\n;;;\nCreek;;;\nDock;1;2;3\n;;;\n", ["Bay", "Dock"]),
-        ("plot,s1,s2,s3\n7,3,0,NA\n8,NA,NA,NA\n9,1,2,3\n", ["7", "9"]),
+        ("plot,s1,s2,s3\n7,3,0,NA\n8,NA,NA,NA\n9,1,2,3\n", [7, 9]),
         ("1,2,3\n3,0,NA\n,,\nNA,NA,NA\n1,2,3\n,,\n", [1, 3]),
         ("V1\tV2\tV3\nBay\t3\t0\tNA\nCreek\tNA\tNA\tNA\nDock\t1\t2\t3\n", ["Bay", "Dock"]),
     ],
@@ -134,7 +151,10 @@ def test_matrices_that_do_not_match_are_refused(tmp_path):
         ((pd.DataFrame(COUNT, ["Bay", "Dock", "Creek"]), K, named), "site 'Creek'"),
         ((pd.DataFrame(COUNT, columns=["a", "b", "Total"]), K, N), "'Total'"),
         ((pd.DataFrame(COUNT, columns=["s1", "s2", "depth"]), K, N), "'depth'"),
-        ((bare, K, N), "must name the columns"),
+        ((pd.DataFrame(COUNT, columns=["trap1", "trap2", "seine1"]), K, N), "'seine1'"),
+        ((pd.DataFrame(COUNT, columns=[2019, 2020, 2021]), K, N), "2020"),
+        ((COUNT, pd.DataFrame(K, columns=["A", "Field blank"]), N), "'Field blank'"),
+        ((bare, K, N), "column names"),
     ]:
         with pytest.raises(mp.MetapriorError, match=message):
             from_matrices(*matrices)

@@ -44,6 +44,17 @@ def test_samples_needed_match_the_closed_form(known, family, miss):
     assert table.to_numpy().tolist() == np.ceil(np.log(0.05) / np.log(misses)).tolist()
 
 
+def test_a_sample_has_its_gears_usual_effort(catches, pcr, fit_with):
+    hours = catches["gear"].map({"net": 2, "trap": 24})
+    model = mp.edna.joint_model(catches.assign(effort=hours), pcr, family="poisson")
+    fit = fit_with(model, p10=[0.02] * 4, alpha=[[0]], q=[[1, 0.5]], mu=[[2, 0.1, 8, 1]])
+    # Catching nothing has the chance exp(-mu * q * effort), and log(10) is 2.303.
+    assert fit.samples_needed(0.01).iloc[0, :2].tolist() == [116, 20]
+    assert fit.samples_needed(0.01, effort=1).iloc[0, :2].tolist() == [231, 461]
+    first = fit.log_likelihood(model.survey.catches)[0, 0]
+    assert first == pytest.approx(stats.poisson.logpmf(3, 2 * 0.5 * 24))
+
+
 def test_samples_needed_allow_for_an_uncertain_sensitivity(known):
     fit = known("poisson", alpha=[[0, 0], [np.log(99), 0]])
     # Half the draws miss with 0.99 a replicate, and 0.99^161 is the first power below 0.2.

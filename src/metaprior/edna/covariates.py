@@ -12,6 +12,11 @@ from metaprior.spec.design import Design, read_design
 from metaprior.spec.formula import parse
 from metaprior.tables.labels import folded
 
+COLLINEAR = 1e-12
+"""A singular value, of columns of length 1, that is mere rounding. Cubed years stay above it."""
+FAR_ORIGIN = 5
+"""In SDs of a covariate. From here a slope of 1 an SD moves the intercept by half its usual SD."""
+
 
 def site_design(sites: tuple[str, ...], table: pd.DataFrame | None, formula: str | None) -> Design:
     """A row for each of `sites`. The table may hold further sites."""
@@ -38,6 +43,35 @@ def site_design(sites: tuple[str, ...], table: pd.DataFrame | None, formula: str
     # Messages name rows by this index.
     table = table.iloc[rows].set_axis([f"site {site}" for site in sites])
     return read_design(terms.common_terms, parsed, table)
+
+
+def require_distinct_effects(design: Design) -> None:
+    """The default prior is on `x @ alpha`, so only the sites can tell the coefficients apart."""
+    sizes = np.linalg.norm(design.matrix, axis=0)
+    matrix = design.matrix / np.where(sizes > 0, sizes, 1)
+    if np.linalg.matrix_rank(matrix, tol=COLLINEAR) == len(design.columns):
+        return
+    first = next(
+        name
+        for count, name in enumerate(design.columns, 1)
+        if np.linalg.matrix_rank(matrix[:, :count], tol=COLLINEAR) < count
+    )
+    raise MetapriorError(
+        f"At these sites {first!r} never varies, or follows from the terms before it, so its "
+        "effect cannot be told apart. Take it out of the formula, or give `alpha` a prior."
+    )
+
+
+def origin_notes(design: Design) -> list[str]:
+    """A prior for each coefficient holds the intercept, and with it the slopes, where x is 0."""
+    distance, spread = np.abs(design.matrix.mean(axis=0)), design.matrix.std(axis=0)
+    far = np.array(design.columns)[(spread > 0) & (distance > FAR_ORIGIN * spread)]
+    if not len(far) or "Intercept" not in design.columns:
+        return []
+    return [
+        f"The intercept's prior applies where {listed(far.tolist())} is 0, far from these sites, "
+        "and so holds the slope too. Centre it, as in center(year)."
+    ]
 
 
 def site_at(design: Design, at: Mapping[str, object] | None) -> tuple[Floats, float]:

@@ -5,13 +5,13 @@ Each site has a real z, with `p11 = (1 - p10) * sigmoid(z)`. That gives
     p11 + p10 = (p10 + e^z) / (1 + e^z)
     mu        = e^beta (1 - p10) e^z / (1 + p10 e^z)
 
-Catches pin down `mu`, so at a site that has them the sampler moves `z + beta`, which is nearly
-`log(mu)` away from the bound.
+Catches pin down `mu`, so the sampler moves `z + beta`, which is nearly `log(mu)` away from the
+bound. A variable named `..._step` is a distance from a guess that the survey suggests.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 import pymc as pm
@@ -19,103 +19,160 @@ import pytensor.tensor as pt
 from pytensor.graph import graph_replace
 
 from metaprior.bridge.priors import Tensor
-from metaprior.edna.priors import bounds
+from metaprior.edna.priors import BETA_SPREAD, SITE_SD, VAGUE_SD, bounds
 from metaprior.priors.arrays import Floats
 from metaprior.priors.prior import Prior
 
-if TYPE_CHECKING:
-    from metaprior.edna.model import JointModel
-
-REPORTED = ("p10", "phi", "alpha", "q", "mu")
-FLAT_REACH = 1000
+type Data = Mapping[str, Tensor]
+"""What `sufficient_arrays` gives, as tensors."""
 
 
-def pymc_model(model: JointModel) -> pm.Model:
-    survey, design = model.survey, model.design
-    coords = {"site": survey.sites, "gear": survey.gears, "coefficient": design.columns}
-    with pm.Model(coords=coords) as joint:
-        p10 = _bounded("p10", model.priors["p10"])
-        whitened = pm.Flat("whitened", dims="coefficient")
-        alpha = pm.Deterministic("alpha", _unwhitening(model) @ whitened, dims="coefficient")
-        pm.Potential("alpha_prior", _log_prior(model.priors["alpha"], alpha))
-        beta = design.matrix @ alpha + design.offset
+@dataclass(frozen=True)
+class Structure:
+    """What surveys must share for one compiled model to serve them."""
 
-        paired = survey.paired.astype(float)
-        z = pm.Flat("level", dims="site") - paired * beta
-        log_p10, log_rest = pt.log(p10), pt.log1p(-p10)
-        saturation = pt.softplus(z + log_p10)
-        log_mu = beta + log_rest + z - saturation
-        mu = pm.Deterministic("mu", pt.exp(log_mu), dims="site")
-        pm.Potential("mu_prior", _log_prior(_mu_prior(model), mu[np.flatnonzero(paired)]))
-        # The Jacobians of mu, and of a uniform p11 + p10 where there are no catches.
-        flat, uniform = log_mu - saturation, z - 2 * pt.softplus(z)
-        pm.Potential("jacobian", paired * flat + (1 - paired) * uniform)
+    family: str
+    priors: tuple[tuple[str, Prior], ...]
+    flat_mu: bool
+    shapes: tuple[tuple[str, tuple[int, ...]], ...]
+    """Of each array but the tally."""
 
-        hits, trials = (survey.totals(survey.pcr, name) for name in ("positives", "replicates"))
-        log_hit = log_p10 + pt.softplus(z - log_p10)
-        pm.Potential("pcr", hits * log_hit + (trials - hits) * log_rest - trials * pt.softplus(z))
-        _add_catches(model, log_mu)
+    @classmethod
+    def of(
+        cls, family: str, priors: Mapping[str, Prior], flat_mu: bool, arrays: Mapping[str, Floats]
+    ) -> "Structure":
+        shapes = {name: values.shape for name, values in arrays.items() if name != "tally"}
+        return cls(family, tuple(priors.items()), flat_mu, tuple(shapes.items()))
+
+    @property
+    def size(self) -> int:
+        return sum(prod(shape) for _, shape in self.shapes)
+
+    def unpacked(self, vector: Tensor) -> Data:
+        data, start = {}, 0
+        for name, shape in self.shapes:
+            data[name] = vector[start : start + prod(shape)].reshape(shape)
+            start += prod(shape)
+        return data | {"tally": vector[start:].reshape((-1, 2))}
+
+
+def packed(arrays: Mapping[str, Floats]) -> Floats:
+    """One vector, since each further `pm.Data` adds half a second to nutpie's compilation."""
+    return np.concatenate([values.ravel() for values in arrays.values()])
+
+
+def pymc_model(structure: Structure, vector: Floats, coords: Mapping[str, Sequence]) -> pm.Model:
+    priors = dict(structure.priors)
+    with pm.Model(coords=dict(coords)) as joint:
+        data = structure.unpacked(pm.Data("survey", vector))
+        p10 = _bounded("p10", priors["p10"], usual=0.01)
+        beta = _add_alpha(data, priors.get("alpha")) + data["offset"]
+        if structure.flat_mu or "mu" in priors:
+            z, log_mu = _add_separate_sites(data, priors.get("mu"), p10, beta)
+        else:
+            z, log_mu = _add_exchangeable_sites(data, p10, beta)
+        pm.Deterministic("mu", pt.exp(log_mu), dims="site")
+
+        hits, trials = data["positives"], data["replicates"]
+        log_hit = pt.log(p10) + pt.softplus(z - pt.log(p10))
+        misses = (trials - hits) * pt.log1p(-p10)
+        pm.Potential("pcr", hits * log_hit + misses - trials * pt.softplus(z))
+
+        log_q = pt.zeros(1)
+        if others := len(coords["gear"]) - 1:
+            step = pm.Flat("log_q_step", shape=others)
+            log_q = pt.concatenate([log_q, data["start_log_q"] + step])
+            pm.Deterministic("q", pt.exp(log_q), dims="gear")
+        _add_catches(data, structure, log_mu, log_q)
     return joint
 
 
-def starting_point(model: JointModel) -> dict[str, Any]:
-    """Near the data, in whatever units the catches and covariates are."""
-    survey, paired = model.survey, model.survey.paired
-    caught = survey.totals(survey.catches, "count")
-    log_mu = np.log(
-        (caught + survey.least_catch / 2) / np.maximum(survey.totals(survey.catches), 1)
-    )
-    hits, trials = (survey.totals(survey.pcr, name) for name in ("positives", "replicates"))
-    z = np.log((hits + 0.5) / (trials - hits + 0.5))
-    beta = np.median((log_mu - z)[caught > 0]) - model.design.offset
-    whitened = np.linalg.lstsq(model.design.matrix @ _unwhitening(model), beta)[0]
-    start = {"level": np.where(paired, log_mu, z), "whitened": whitened}
-    # From a large p10 a chain can settle where every detection is false.
-    for name, usual in (("p10", 0.01), ("phi", 1.0)):
-        if prior := model.priors.get(name):
-            below, within = prior.cdf(bounds(name, prior))
-            start[name] = np.clip(usual, *prior.ppf(below + (within - below) * np.r_[0.05, 0.95]))
-    return start
+def _add_alpha(data: Data, prior: Prior | None) -> Tensor:
+    """The coefficients and their prior. The result is `x @ alpha` at each site."""
+    whitened = data["start_whitened"] + pm.Flat("whitened_step", dims="coefficient")
+    alpha = (data["unwhitening"] * whitened).sum(axis=1)
+    pm.Deterministic("alpha", alpha, dims="coefficient")
+    fitted = (data["whitened_covariates"] * whitened).sum(axis=1)
+    if prior is not None:
+        pm.Potential("alpha_prior", _log_prior(prior, alpha))
+        return fitted
+    # The default is a prior on the sites' own values, so the formula's coding cannot matter.
+    level = fitted.mean() + data["offset"].mean() - data["log_catch_rate"]
+    variance = ((fitted - fitted.mean()) ** 2).mean()
+    pm.Potential("alpha_prior", -((level / VAGUE_SD) ** 2 + variance / BETA_SPREAD**2) / 2)
+    return fitted
 
 
-def _add_catches(model: JointModel, log_mu: Tensor) -> None:
-    # Most samples repeat another, as the zeros at one site do.
-    repeats = model.survey.catches.value_counts(sort=False)
-    site, gear, count = (repeats.index.get_level_values(i).to_numpy() for i in range(3))
-    times, log_mean = repeats.to_numpy(dtype=float), log_mu[site]
-    if others := len(model.survey.gears) - 1:
-        log_q = pt.concatenate([pt.zeros(1), pm.Flat("log_q", shape=others)])
-        pm.Deterministic("q", pt.exp(log_q), dims="gear")
-        log_mean += log_q[gear]
-    if model.family == "poisson":
-        pm.Potential("catches", times * (count * log_mean - pt.exp(log_mean)))
+def _log_mu(z: Tensor, p10: Tensor, beta: Tensor) -> tuple[Tensor, Tensor]:
+    """log(mu), and the log of its slope in z."""
+    log_slope = -pt.softplus(z + pt.log(p10))
+    return beta + pt.log1p(-p10) + z + log_slope, log_slope
+
+
+def _add_exchangeable_sites(data: Data, p10: Tensor, beta: Tensor) -> tuple[Tensor, Tensor]:
+    """log(mu) ~ Normal(mean, sd) at every site. The result is z and log(mu)."""
+    mean = pm.Deterministic("log_mu_mean", data["start_mean"] + pm.Flat("mean_step"))
+    pm.Potential("mean_prior", -(((mean - data["log_catch_rate"]) / VAGUE_SD) ** 2) / 2)
+    sd = Prior(SITE_SD).to_pymc("log_mu_sd")
+    # Each step is on the scale of a normal guess at its site's posterior. So the sampler meets no
+    # funnel, whether the sites are all alike or their own samples pin them down.
+    precision = data["information"] + sd**-2
+    guess = mean + (data["start_log_mu"] - mean) * data["information"] / precision
+    z = guess + pm.Flat("site_step", dims="site") / pt.sqrt(precision) - beta
+    log_mu, log_slope = _log_mu(z, p10, beta)
+    pm.Potential("mu_prior", -pt.log(sd) - ((log_mu - mean) / sd) ** 2 / 2)
+    pm.Potential("jacobian", log_slope - pt.log(precision) / 2)
+    return z, log_mu
+
+
+def _add_separate_sites(
+    data: Data, prior: Prior | None, p10: Tensor, beta: Tensor
+) -> tuple[Tensor, Tensor]:
+    """This prior for `mu`, or a flat one, where there are catches; elsewhere a uniform chance."""
+    paired, fished = data["paired"], data["fished"].astype("int64")
+    z = pm.Flat("site_step", dims="site") + paired * (data["start_log_mu"] - beta)
+    log_mu, log_slope = _log_mu(z, p10, beta)
+    mu = pt.exp(log_mu[fished])
+    pm.Potential("mu_prior", -mu / data["flat_reach"] if prior is None else _log_prior(prior, mu))
+    uniform = z - 2 * pt.softplus(z)
+    pm.Potential("jacobian", paired * (log_mu + log_slope) + (1 - paired) * uniform)
+    return z, log_mu
+
+
+def _add_catches(data: Data, structure: Structure, log_mu: Tensor, log_q: Tensor) -> None:
+    def totals(cells: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Each cell's log expected catch, number of samples and total catch."""
+        site, gear, effort, size, total = (cells[row] for row in range(5))
+        log_rate = log_mu[site.astype("int64")] + log_q[gear.astype("int64")]
+        return log_rate + pt.log(effort), size, total
+
+    log_mean, size, total = totals(data["cells"])
+    if structure.family == "poisson":
+        pm.Potential("catches", total * log_mean - size * pt.exp(log_mean))
         return
-    phi = _bounded("phi", model.priors["phi"])
+    phi = _bounded("phi", dict(structure.priors)["phi"], usual=1.0)
     log_scale = log_mean - pt.log(phi)
-    if model.family == "negativebinomial":
-        choices = pt.gammaln(count + phi) - pt.gammaln(phi)
-        each = choices + count * log_scale - (count + phi) * pt.softplus(log_scale)
-        pm.Potential("catches", times * each)
+    if structure.family == "negativebinomial":
+        pm.Potential("catches", total * log_scale - (total + size * phi) * pt.softplus(log_scale))
+        count, times = data["tally"][:, 0], data["tally"][:, 1]
+        pm.Potential("choices", times * (pt.gammaln(count + phi) - pt.gammaln(phi)))
         return
-    seen = count > 0
-    log_ratio = np.log(count[seen]) - log_scale[seen]
-    pm.Potential("catches", times[seen] * (phi * log_ratio - pt.exp(log_ratio) - pt.gammaln(phi)))
-    if not seen.all():
-        below = pt.gammainc(phi, model.detection_limit * pt.exp(-log_scale[~seen]))
-        pm.Potential("empty_catches", times[~seen] * pt.log(below))
+    each = -size * (phi * log_scale + pt.gammaln(phi)) - total * pt.exp(-log_scale)
+    pm.Potential("catches", each.sum() + phi * data["sum_of_logs"])
+    if prod(dict(structure.shapes)["empty_cells"]):
+        log_mean, size, _ = totals(data["empty_cells"])
+        below = pt.gammainc(phi, data["least_catch"] * phi * pt.exp(-log_mean))
+        pm.Potential("empty_catches", size * pt.log(below))
 
 
-def _mu_prior(model: JointModel) -> Prior:
-    """The flat prior tapers off far above the catches, where it would let `mu` overflow."""
-    flat = Prior("Exponential", lam=1 / (FLAT_REACH * model.survey.catches["count"].max()))
-    return model.priors.get("mu", flat)
-
-
-def _bounded(name: str, prior: Prior) -> Tensor:
+def _bounded(name: str, prior: Prior, usual: float) -> Tensor:
     """A variable with this prior, cut to the values that the parameter can take."""
     low, high = bounds(name, prior)
-    within = pm.distributions.transforms.Interval(low, high if np.isfinite(high) else None)
-    variable = pm.Flat(name, default_transform=within)
+    # From a large p10 a chain can settle where every detection is false, so it starts low.
+    below, within = prior.cdf([low, high])
+    start = np.clip(usual, *prior.ppf(below + (within - below) * np.array([0.05, 0.95])))
+    interval = pm.distributions.transforms.Interval(low, high if np.isfinite(high) else None)
+    variable = pm.Flat(name, default_transform=interval, initval=start)
     pm.Potential(f"{name}_prior", _log_prior(prior, variable))
     return variable
 
@@ -126,11 +183,3 @@ def _log_prior(prior: Prior, value: Tensor) -> Tensor:
     # A mixture's density warns if its argument is a random variable.
     stand_in = value.type()
     return graph_replace(pm.logp(variable, stand_in), {stand_in: value})
-
-
-def _unwhitening(model: JointModel) -> Floats:
-    """From coefficients of orthogonal unit covariates to `alpha`, so raw covariates sample well."""
-    low, high = model.priors["alpha"].interval(0.68)
-    x = model.design.matrix[model.survey.paired]
-    ridge = np.eye(x.shape[1]) * 2 / (high - low)
-    return np.linalg.inv(np.linalg.qr(np.vstack([x, ridge]), mode="r")) * np.sqrt(len(x))

@@ -46,7 +46,10 @@ class JointFit:
         return int(self.idata["sample_stats"]["diverging"].sum())
 
     def draws(self, name: str) -> Floats:
-        """A row a draw, of `p10`, `phi`, `alpha`, `q` or `mu`."""
+        """A row a draw, of `p10`, `phi`, `alpha`, `q` or `mu`.
+
+        Under the default prior for `mu` there are also `log_mu_mean` and `log_mu_sd`.
+        """
         posterior = self.idata["posterior"]
         size = posterior.sizes["chain"] * posterior.sizes["draw"]
         if name in ("q", "phi") and name not in posterior:
@@ -68,7 +71,7 @@ class JointFit:
         return summarise(self.parameters())
 
     def catch_rates(self) -> pd.DataFrame:
-        """`mu` at each site: the expected catch in one sample of the first gear."""
+        """`mu` at each site: the first gear's expected catch in a sample, or a unit of effort."""
         rates = dict(zip(self.model.survey.sites, self.draws("mu").T, strict=True))
         return summarise(rates).rename_axis("site")
 
@@ -83,19 +86,28 @@ class JointFit:
         return summarise(dict(zip(self.model.survey.gears, rates, strict=True))).rename_axis("gear")
 
     def samples_needed(
-        self, mu: ArrayLike, probability: float = 0.9, *, replicates: int = 3, at: At = None
+        self,
+        mu: ArrayLike,
+        probability: float = 0.9,
+        *,
+        replicates: int = 3,
+        effort: float | None = None,
+        at: At = None,
     ) -> pd.DataFrame:
         """The samples of each gear, and of eDNA, that detect a species with this `probability`.
 
         There is a row for each expected catch `mu` of the first gear. A detection is a catch, or a
         true positive among a water sample's `replicates`. The probability is averaged over the
-        posterior, so it allows for what the survey left uncertain.
+        posterior, so it allows for what the survey left uncertain. A traditional sample has this
+        `effort`, or by default its gear's median in the survey.
         """
         rates = [positive("mu", rate) for rate in numbers(mu).ravel()]
         risk, replicates = 1 - share("probability", probability), whole("replicates", replicates, 1)
         model, beta, rows = self.model, self._beta(at), []
+        efforts = model.survey.catches.groupby("gear")["effort"].median().to_numpy()
+        scales = self.draws("q") * (efforts if effort is None else positive("effort", effort))
         for rate in rates:
-            catch = catch_distribution(model.family, rate * self.draws("q").T, self.draws("phi"))
+            catch = catch_distribution(model.family, rate * scales.T, self.draws("phi"))
             no_true_positive = np.maximum(special.expit(beta - np.log(rate)), self.draws("p10"))
             misses = [*catch.cdf(model.detection_limit), no_true_positive**replicates]
             rows.append([_fewest(miss, risk) for miss in misses])
@@ -126,7 +138,8 @@ class JointFit:
             beta = self.draws("alpha") @ model.design.matrix[site].T + model.design.offset[site]
             p = np.minimum(special.expit(np.log(mu) - beta) + self.draws("p10")[:, None], 1)
             return stats.binom.logpmf(samples["positives"], samples["replicates"], p)
-        mean, count = mu * self.draws("q")[:, samples["gear"]], samples["count"].to_numpy()
+        mean = mu * self.draws("q")[:, samples["gear"]] * samples["effort"].to_numpy()
+        count = samples["count"].to_numpy()
         catch = catch_distribution(model.family, mean, self.draws("phi")[:, None])
         if model.family == "gamma":
             return np.where(count > 0, catch.logpdf(count), catch.logcdf(model.detection_limit))

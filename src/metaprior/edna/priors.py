@@ -1,6 +1,7 @@
 """The joint model's priors: their defaults, and the ranges to which they are cut."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from types import MappingProxyType
 
 import numpy as np
@@ -8,13 +9,19 @@ import numpy as np
 from metaprior.errors import MetapriorError
 from metaprior.priors.prior import Prior, as_prior
 from metaprior.priors.text import described
+from metaprior.tables.labels import folded
 
 type Written = Prior | str
 type Several = Written | Iterable[Written] | Mapping[str, Written]
 
-DEFAULTS = MappingProxyType(
-    {"p10": "Beta(1, 20)", "phi": "Gamma(0.25, 0.25)", "alpha": "Normal(0, 10)"}
-)
+DEFAULTS = MappingProxyType({"p10": "Beta(1, 20)", "phi": "Gamma(0.25, 0.25)"})
+EDNAJOINT_ALPHA = "Normal(0, 10)"
+VAGUE_SD = 10.0
+"""Of the means of log(mu) and of beta, about the log of the survey's catch rate: eDNAjoint's SD."""
+BETA_SPREAD = 2.5
+"""The prior SD of the change in beta for one SD of a covariate, as usual for a logit's slopes."""
+SITE_SD = "Gamma(3, 1.5)"
+"""The SD of log(mu) between sites: 0.4 to 4.8, from much alike to spread over orders of size."""
 USUAL = MappingProxyType(
     {
         "p10": ("Beta(1, 10)", "Beta(1, 20)", "Beta(1, 40)"),
@@ -25,11 +32,26 @@ USUAL = MappingProxyType(
 RANGES = MappingProxyType(
     {"p10": (0.0, 1.0), "phi": (0.0, np.inf), "alpha": (-np.inf, np.inf), "mu": (0.0, np.inf)}
 )
-EXAMPLES = MappingProxyType({**DEFAULTS, "mu": "LogNormal(0, 3)"})
+EXAMPLES = MappingProxyType({**DEFAULTS, "alpha": EDNAJOINT_ALPHA, "mu": "LogNormal(0, 3)"})
 
 
-def prior_for(name: str, given: Written | None) -> Prior:
-    prior = as_prior(DEFAULTS[name] if given is None else given)
+def chosen_priors(given: Mapping[str, Written | None]) -> dict[str, Prior]:
+    """The priors that apply to one value at a time. The defaults of `alpha` and `mu` do not."""
+    written = DEFAULTS | {name: prior for name, prior in given.items() if prior is not None}
+    if is_flat(written.get("mu")):
+        del written["mu"]
+        written.setdefault("alpha", EDNAJOINT_ALPHA)
+    return {name: prior_for(name, prior) for name, prior in written.items()}
+
+
+def is_flat(given: Written | None) -> bool:
+    return isinstance(given, str) and folded(given).removesuffix("()") in ("flat", "halfflat")
+
+
+def prior_for(name: str, given: Written) -> Prior:
+    if is_flat(given):
+        raise MetapriorError(f"Only mu can be flat. Give {name} a prior like {EXAMPLES[name]}.")
+    prior = _from_text(given) if isinstance(given, str) else as_prior(given)
     low, high = RANGES[name]
     # These two are not sampled directly, so an end of their prior would be a wall.
     if name in ("alpha", "mu") and bounds(name, prior) != (low, high):
@@ -46,6 +68,12 @@ def prior_for(name: str, given: Written | None) -> Prior:
     return prior
 
 
+# One text gives one object, so that models with the same priors share their compiled code.
+@lru_cache
+def _from_text(text: str) -> Prior:
+    return Prior(text)
+
+
 def bounds(name: str, prior: Prior) -> tuple[float, float]:
     low, high = np.clip(prior.support(), *RANGES[name])
     return float(low), float(high)
@@ -53,6 +81,22 @@ def bounds(name: str, prior: Prior) -> tuple[float, float]:
 
 def label(prior: Prior) -> str:
     return described(prior.distribution)
+
+
+def stated(priors: Mapping[str, Prior], log_catch_rate: float, *, flat_mu: bool) -> list[str]:
+    """Each prior of a model, as a line of text."""
+    lines = [f"{name} ~ {label(prior)}" for name, prior in priors.items()]
+    vague = f"Normal({log_catch_rate:.3g}, {VAGUE_SD:g})"
+    if "alpha" not in priors:
+        lines.append(
+            f"alpha: beta at the average site ~ {vague}; its change for one SD of a covariate ~ "
+            f"Normal(0, {BETA_SPREAD:g})"
+        )
+    if flat_mu:
+        lines.append("mu ~ Flat")
+    elif "mu" not in priors:
+        lines.append(f"log(mu) ~ Normal(m, s) over the sites; m ~ {vague}, s ~ {SITE_SD}")
+    return lines
 
 
 def labelled(given: Several) -> dict[str, Prior]:

@@ -15,7 +15,6 @@ from metaprior.tables.labels import (
     folded,
     levels_of,
     matching_columns,
-    rows_named,
     text_of,
 )
 from metaprior.tables.numbers import read_numbers
@@ -33,7 +32,7 @@ class Survey:
     gears: tuple[str, ...]
     """The first is the one whose expected catch is `mu`."""
     catches: pd.DataFrame
-    """A row a sample: site and gear as positions in `sites` and `gears`, and count."""
+    """A row a sample: site and gear as positions in `sites` and `gears`, count and effort."""
     pcr: pd.DataFrame
     """A row a sample: site, positives and replicates."""
 
@@ -48,14 +47,29 @@ class Survey:
         return self.totals(self.catches) > 0
 
     @property
+    def catch_rate(self) -> float:
+        """The first gear's catch for a unit of effort, over all sites."""
+        first = self.catches[self.catches["gear"] == 0]
+        return float(first["count"].sum() / first["effort"].sum())
+
+    @property
+    def has_effort(self) -> bool:
+        return bool((self.catches["effort"] != 1).any())
+
+    @property
     def least_catch(self) -> float:
         return float(self.catches["count"][self.catches["count"] > 0].min())
 
 
 def table_of(given: Table, name: str, columns: tuple[str, ...]) -> pd.DataFrame:
+    """With its rows numbered from 0, so that messages can name them after some are left out."""
     table = read_studies(given) if isinstance(given, str | os.PathLike) else as_table(given)
-    if any(folded(level) == "site" for level in table.index.names):
-        table = table.reset_index(drop=bool(matching_columns(table.columns, "site")))
+    # A level of the index may be the site, or a species or year that must not go unseen.
+    levels = [
+        n for n in table.index.names if n is not None and not matching_columns(table.columns, n)
+    ]
+    table = table.reset_index(levels).reset_index(drop=True)
+    table.columns = table.columns.map(str)
     for column in columns:
         if not matching_columns(table.columns, column):
             raise MetapriorError(
@@ -82,6 +96,10 @@ def read_survey(
 
     at_catch, at_pcr = np.array(fished)[codes], np.array(sites)[pcr_site]
     count = _amounts(catches, "count", at_catch, whole=whole)
+    effort = np.ones(len(catches))
+    if matching_columns(catches.columns, "effort"):
+        effort = _amounts(catches, "effort", at_catch, whole=False)
+        _refuse(catches, effort == 0, at_catch, "a sample with an effort of 0. Take that row out")
     positives = _amounts(pcr, "positives", at_pcr)
     replicates = _amounts(pcr, "replicates", at_pcr)
     _refuse(pcr, replicates == 0, at_pcr, "a sample with 0 replicates. Take that row out")
@@ -104,7 +122,7 @@ def read_survey(
     return Survey(
         tuple(sites),
         tuple(gears),
-        pd.DataFrame({"site": catch_site, "gear": gear, "count": count}),
+        pd.DataFrame({"site": catch_site, "gear": gear, "count": count, "effort": effort}),
         pd.DataFrame({"site": pcr_site, "positives": positives, "replicates": replicates}),
     )
 
@@ -114,7 +132,7 @@ def labels_in(table: pd.DataFrame, column: str, name: str) -> tuple[Integers, li
     codes, levels = levels_of(column_named(table, column))
     if (codes < 0).any():
         raise MetapriorError(
-            f"In `{name}`, {column!r} is blank in {rows_named(table, codes < 0)}. Fill it in."
+            f"In `{name}`, {column!r} is blank in {_first_row(table, codes < 0)}. Fill it in."
         )
     return codes, [text_of(level) for level in levels]
 
@@ -135,6 +153,8 @@ def _amounts(table: pd.DataFrame, name: str, sites: np.ndarray, *, whole: bool =
     column = column_named(table, name)
     values, text, ambiguous = read_numbers(column)
     blank = "Enter 0 if there was nothing, or take the row out if no sample was taken"
+    if name == "effort":
+        blank = "Fill it in, or take the row out"
     fraction = "It must be a whole number"
     if name == "count":
         fraction += "; for continuous catches, use family='gamma'"
@@ -155,21 +175,18 @@ def _amounts(table: pd.DataFrame, name: str, sites: np.ndarray, *, whole: bool =
 def _refuse(table: pd.DataFrame, bad: np.ndarray, sites: np.ndarray, fault: str) -> None:
     if bad.any():
         first, *others = pd.unique(sites[bad]).tolist()
-        rows = rows_named(table, np.arange(len(bad)) == bad.argmax())
+        row = _first_row(table, bad)
         also = f" The same holds at {counted(len(others), 'more site')}: {listed(others)}."
-        raise MetapriorError(f"Site {first!r} ({rows}) has {fault}.{also if others else ''}")
+        raise MetapriorError(f"Site {first!r} ({row}) has {fault}.{also if others else ''}")
+
+
+def _first_row(table: pd.DataFrame, bad: np.ndarray) -> str:
+    return f"row {table.index[bad.argmax()] + 1}"
 
 
 def _gears(catches: pd.DataFrame, reference: object) -> tuple[Integers, list[str]]:
     """Sorted, so that the order of the rows cannot change what `mu` means."""
     if not matching_columns(catches.columns, "gear"):
-        # Pooling two gears because of a column's name would bias every catch rate.
-        for name in catches.columns:
-            if "gear" in folded(name) or folded(name) in ("count_type", "count.type"):
-                raise MetapriorError(
-                    f"`catches` has a column {name!r}. Name it 'gear' if it tells the gears apart, "
-                    "or else drop it."
-                )
         catches = catches.assign(gear="traditional")
     codes, gears = labels_in(catches, "gear", "catches")
     if len(gears) > MOST_GEARS:

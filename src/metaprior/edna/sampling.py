@@ -1,0 +1,64 @@
+"""NUTS for the joint model, which is compiled once for all surveys of one shape."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import nutpie
+
+from metaprior.bridge.sampling import CHAINS, Attempt, check_seed, until_converged
+from metaprior.edna.density import Structure, packed, pymc_model
+from metaprior.priors.arrays import Floats
+
+REPORTED = ("p10", "phi", "alpha", "q", "mu", "log_mu_mean", "log_mu_sd")
+ATTEMPTS = (
+    # Draws cost little beside compilation, and reweighting needs some to spare.
+    # At 0.95 a few transitions diverge, on the steep side of log(mu) at sites with no catch.
+    Attempt(0.98, 800, 2000),
+    Attempt(0.99, 1500, 4000, "low_rank"),
+    # A site at the bound, with every replicate positive, mixes soundly but slowly.
+    Attempt(0.98, 1500, 20_000),
+)
+
+
+def sample_joint(
+    structure: Structure,
+    arrays: Mapping[str, Floats],
+    coords: Mapping[str, Sequence],
+    seed: int | None,
+    *,
+    progress: bool,
+) -> Any:
+    """Converged draws as a DataTree, or else a ConvergenceError."""
+    check_seed(seed)
+    sizes = tuple((name, len(labels)) for name, labels in coords.items())
+    compiled = _compiled(structure, sizes).with_data(survey=packed(arrays))
+
+    def run(attempt: Attempt) -> Any:
+        return nutpie.sample(
+            compiled,
+            draws=attempt.draws,
+            tune=attempt.tune,
+            chains=CHAINS,
+            seed=int(np.random.default_rng(seed).integers(2**32)),
+            save_warmup=False,
+            progress_bar=progress,
+            target_accept=attempt.target_accept,
+            adaptation=attempt.adaptation,
+        )
+
+    idata = until_converged(run, ATTEMPTS)
+    posterior = idata["posterior"].to_dataset()
+    posterior = posterior[[name for name in REPORTED if name in posterior]]
+    idata["posterior"] = posterior.assign_coords(
+        {name: list(labels) for name, labels in coords.items() if name in posterior.dims}
+    )
+    return idata
+
+
+# Compiling takes several times as long as sampling. A few are kept, for a comparison of families.
+@lru_cache(maxsize=4)
+def _compiled(structure: Structure, sizes: tuple[tuple[str, int], ...]) -> Any:
+    coords = {name: range(size) for name, size in sizes}
+    return nutpie.compile_pymc_model(pymc_model(structure, np.zeros(structure.size), coords))
