@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import pandas as pd
 
+from metaprior.common.reweighting import doubt
 from metaprior.edna.fit import JointFit
 from metaprior.errors import MetapriorError
-from metaprior.inference.importance import WORST_PARETO_K
-from metaprior.priors.arrays import Floats, log_sum_exp, slices
+from metaprior.priors.arrays import Floats, log_sum_exp, normalised, slices
 
 
 def compare(fits: Mapping[str, JointFit] | Iterable[JointFit]) -> pd.DataFrame:
@@ -16,7 +16,7 @@ def compare(fits: Mapping[str, JointFit] | Iterable[JointFit]) -> pd.DataFrame:
 
     Give a dict of fits by name, or a list, which is named by family. The best comes first.
     `elpd_diff` is a fit's distance from the best, and `dse` the standard error of that.
-    `unreliable` counts the samples with a Pareto k above 0.7, which tend to flatter a fit.
+    `unreliable` counts the samples whose weights cannot be trusted, which tend to flatter a fit.
     """
     given = list(fits.values() if isinstance(fits, Mapping) else np.ravel(np.array(fits, object)))
     if len(given) < 2 or not all(isinstance(fit, JointFit) for fit in given):
@@ -33,24 +33,25 @@ def compare(fits: Mapping[str, JointFit] | Iterable[JointFit]) -> pd.DataFrame:
         )
     if any(not _samples(fit).equals(_samples(given[0])) for fit in given):
         raise MetapriorError("LOO compares fits of the same samples, in the same order.")
-    elpd, pareto_k = np.stack([_pointwise(fit) for fit in given], axis=1)
+    elpd, doubts = np.stack([_pointwise(fit) for fit in given], axis=1)
     gaps, root = elpd - elpd[elpd.sum(axis=1).argmax()], np.sqrt(elpd.shape[1])
     table = {
         "elpd": elpd.sum(axis=1),
         "se": elpd.std(axis=1, ddof=1) * root,
         "elpd_diff": gaps.sum(axis=1),
         "dse": gaps.std(axis=1, ddof=1) * root,
-        "unreliable": (pareto_k > WORST_PARETO_K).sum(axis=1),
+        "unreliable": (doubts > 1).sum(axis=1),
     }
     return pd.DataFrame(table, names).sort_values("elpd", ascending=False)
 
 
 def _samples(fit: JointFit) -> pd.DataFrame:
-    return pd.concat([fit.model.survey.catches.drop(columns="gear"), fit.model.survey.pcr])
+    survey = fit.model.survey
+    return pd.concat([survey.catches[["site", "count"]], survey.pcr])
 
 
 def _pointwise(fit: JointFit) -> Floats:
-    """Each sample's elpd and Pareto k, computed once for samples that are alike."""
+    """Each sample's elpd and the doubt of its weights, computed once for samples that are alike."""
     from arviz_stats.base import array_stats
 
     parts = []
@@ -59,7 +60,7 @@ def _pointwise(fit: JointFit) -> Floats:
         distinct, results = samples.drop_duplicates(), []
         for piece in slices(len(distinct), len(fit.draws("p10")), budget=2**22):
             each = fit.log_likelihood(distinct.iloc[piece]).T
-            log_weights, pareto_k = array_stats.psislw(each)
-            results.append([log_sum_exp(log_weights + each), pareto_k])
+            smoothed, _ = array_stats.psislw(each)
+            results.append([log_sum_exp(smoothed + each), doubt(normalised(-each), unseen=0)])
         parts.append(np.hstack(results)[:, kinds])
     return np.hstack(parts)

@@ -9,21 +9,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from metaprior.edna.priors import RANGES, USUAL, Several, label, labelled, prior_for
+from metaprior.edna.priors import USUAL, Several, label, labelled, prior_for
 from metaprior.edna.summary import summarise
 from metaprior.errors import MetapriorError
-from metaprior.inference.importance import pareto_shape
-from metaprior.priors.arrays import Floats, log_sum_exp, normalised
+from metaprior.inference.reweighting import PriorChange, weights_under
+from metaprior.priors.arrays import Floats
 from metaprior.priors.prior import Prior
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from metaprior.edna.fit import At, JointFit
-
-# Past 0.5 the weights have no variance, and the table's outer quantiles suffer first.
-WORST_PARETO_K = 0.5
-MOST_UNSEEN = 0.05
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -82,33 +78,8 @@ def reweighting(fit: JointFit, name: str, new: Prior) -> Floats | None:
     """The weights that carry the draws to another prior, or None if they cannot be trusted."""
     from arviz_stats.base import array_stats
 
-    from metaprior.bridge.sampling import LEAST_ESS
-
-    old, draws = fit.model.priors[name], fit.draws(name)
-    log_ratio = new.logpdf(draws) - old.logpdf(draws)
-    if not np.isfinite(log_ratio.max()):
-        return None
-    weights = normalised(log_ratio)
-    # No weight can tell of mass where there are no draws. Past the last draw the old posterior has
-    # about one draw's worth, which grows by the ratio of the two priors' masses there.
-    with np.errstate(divide="ignore", invalid="ignore"):
-        log_growth = np.log(_beyond(new, name, draws)) - np.log(_beyond(old, name, draws))
-    if (log_growth - log_sum_exp(log_ratio) > np.log(MOST_UNSEEN)).any():
-        return None
-    if np.allclose(weights * len(weights), 1):
-        return weights
+    draws = fit.draws(name)
     chains = draws.reshape(fit.idata["posterior"].sizes["chain"], -1)
     efficiency = min(array_stats.ess(chains, method="bulk") / len(draws), 1)
-    if efficiency / (weights**2).sum() < LEAST_ESS:
-        return None
-    # Equal largest weights, as a narrower uniform prior gives, have no tail to measure.
-    level = np.isclose(np.quantile(weights, 0.99) / weights.max(), 1)
-    return weights if level or pareto_shape(weights) < WORST_PARETO_K else None
-
-
-def _beyond(prior: Prior, name: str, draws: Floats) -> Floats:
-    """The prior's mass below the least draw, and above the greatest."""
-    low, high = RANGES[name]
-    return np.array(
-        [prior.cdf(draws.min()) - prior.cdf(low), prior.sf(draws.max()) - prior.sf(high)]
-    )
+    change = PriorChange(draws, fit.model.priors[name].distribution, new.distribution)
+    return weights_under([change], one_peak=True, efficiency=efficiency)
