@@ -2,20 +2,17 @@
 
 import os
 import re
-from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
+from metaprior.edna.columns import CONTROL, EFFORT, SPECIES, words
 from metaprior.errors import MetapriorError, counted
-from metaprior.spec.specification import as_table
-from metaprior.tables import limits
-from metaprior.tables.grids import Grid, text_grid, workbook_grids
 from metaprior.tables.labels import folded, matching_columns, text_of
-from metaprior.tables.layout import SUMMARY
-from metaprior.tables.numbers import NO_NUMBER, is_number, read_numbers
-from metaprior.tables.read import read_studies
+from metaprior.tables.numbers import NO_NUMBER, read_numbers
+from metaprior.tables.options import ReadOptions
+from metaprior.tables.read import read_matrix
 
 type Matrix = Any
 """A DataFrame, a two-dimensional array, or the path of a CSV file or a workbook."""
@@ -32,7 +29,10 @@ CORNERS = (
     "location",
     "unnamed: 0",
     "...1",
+    "study",
 )
+MARGIN = r"(grand |sub ?)?totals?|sum|summe|gesamt|mean|average|median|overall"
+"""What a sheet adds beside or below a matrix."""
 
 
 def from_matrices(
@@ -41,6 +41,7 @@ def from_matrices(
     pcr_n: Matrix,
     count_type: Matrix | None = None,
     site_cov: Matrix | None = None,
+    **options: Unpack[ReadOptions],
 ) -> dict[str, pd.DataFrame]:
     """The tables for `joint_model(**tables)`, from the matrices that eDNAjoint takes.
 
@@ -54,12 +55,17 @@ def from_matrices(
         pcr_n: The replicates of each water sample.
         count_type: The gear of each traditional sample.
         site_cov: The covariates, with a named column for each.
+        options: Those of `mp.read_studies`, such as `sep` and `missing`, for every file.
     """
     given = {"pcr_n": pcr_n, "pcr_k": pcr_k, "count": count, "count_type": count_type}
-    frames = {name: _frame(matrix, name) for name, matrix in given.items() if matrix is not None}
+    frames = {
+        name: _samples(_read(matrix, name, options), name)
+        for name, matrix in given.items()
+        if matrix is not None
+    }
     if site_cov is not None:
-        is_file = isinstance(site_cov, str | os.PathLike)
-        frames["site_cov"] = _named(read_studies(site_cov) if is_file else as_table(site_cov))
+        frames["site_cov"] = _named(_read(site_cov, "site_cov", options))
+    notes = [f"{name}: {note}" for name in frames for note in frames[name].attrs.get("notes", ())]
     frames = _aligned(frames)
     tables = {
         "catches": _long(frames, {"count": "count", "count_type": "gear"}),
@@ -67,59 +73,60 @@ def from_matrices(
     }
     if site_cov is not None:
         tables["covariates"] = frames["site_cov"].reset_index()
+        tables["covariates"].attrs = {}
+    if notes:
+        tables["catches"].attrs["notes"] = notes
     return tables
 
 
-def _frame(matrix: Matrix, name: str) -> pd.DataFrame:
+def _read(matrix: Matrix, name: str, options: ReadOptions) -> pd.DataFrame:
     if isinstance(matrix, str | os.PathLike):
-        try:
-            matrix = _from_grid(_grid(limits.file_bytes(Path(matrix).expanduser())))
-        except MetapriorError as error:
-            raise MetapriorError(f"{matrix}: {error}") from None
+        return read_matrix(matrix, **options)
     try:
-        frame = _named(pd.DataFrame(matrix))
+        return pd.DataFrame(matrix)
     except (TypeError, ValueError):
-        raise MetapriorError(f"`{name}` must have a row a site and a column a sample.") from None
+        raise MetapriorError(f"`{name}` must be a matrix with a row a site.") from None
+
+
+def _samples(matrix: pd.DataFrame, name: str) -> pd.DataFrame:
+    """With any site names as the index, and a column a sample."""
+    frame = _named(matrix)
     # Beside numbered samples, a column without a number holds site names if it is the first.
-    words = [label for label in frame.columns if not re.search(r"\d", str(label))]
-    words = words if len(words) < frame.shape[1] else []
-    if words and words[0] == frame.columns[0] and isinstance(frame.index, pd.RangeIndex):
-        frame = _indexed(frame, words.pop(0))
-    totals = [label for label in (*frame.columns, *frame.index) if SUMMARY.fullmatch(folded(label))]
-    if odd := words + totals:
-        raise MetapriorError(f"`{name}` has {odd[0]!r}, which is no site or sample. Remove it.")
+    numbered = [bool(re.search(r"\d", str(label))) for label in frame.columns]
+    if any(numbered) and not numbered[0] and isinstance(frame.index, pd.RangeIndex):
+        frame = _indexed(frame, frame.columns[0])
+    margins = [label for label in frame.index if re.fullmatch(MARGIN, words(label))]
+    if odd := _no_samples(frame.columns.tolist()) + margins:
+        raise MetapriorError(
+            f"`{name}` has {odd[0]!r}, which is no site, and no sample like the others. Remove it. "
+            "A matrix holds one species on one occasion, in columns such as 1, 2, 3."
+        )
     return frame
 
 
-def _grid(content: bytes) -> Grid:
-    if not content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return text_grid(content)[0]
-    sheets = [grid for grid in workbook_grids(content, None).values() if grid]
-    if len(sheets) != 1:
-        raise MetapriorError("Save each matrix in a file of its own, on one sheet.")
-    return sheets[0]
+def _no_samples(labels: list) -> list:
+    """Samples are named alike, as trap1 and trap2 are. Years, totals and blanks are no samples."""
 
+    def stem(label: object) -> tuple[bool, list[str]]:
+        named = [word for word in words(label).split() if len(word) > 1]
+        return bool(re.search(r"\d", str(label))), named
 
-def _from_grid(grid: Grid) -> pd.DataFrame:
-    """`read_studies` will not do: these columns are named by numbers, and empty rows count."""
-    rows = [[text_of(cell).strip() for cell in row] for row in grid if row]
-    widths = [len(row) - next((i for i, c in enumerate(row[::-1]) if c), len(row)) for row in rows]
-    width = max(widths, default=0)
-    limits.check_shape(len(rows), width, "It")
-    # Titles are short. R's write.table leaves out the cell above the row names.
-    top = next((i for i, w in enumerate(widths) if w >= max(width - 1, min(width, 2))), None)
-    header = [] if top is None else rows[top][: widths[top]]
-    names = header[1:] if header and not is_number(header[0]) else header
-    counts = any(names == [str(i + first) for i in range(len(names))] for first in (0, 1))
-    if top is None or not any(header) or (any(map(is_number, names)) and not counts):
-        raise MetapriorError("Its first row must name the columns, as 1, 2, 3 or V1, V2, V3 do.")
-    body = [(row + [""] * width)[:width] for row in rows[top + 1 :]]
-    return pd.DataFrame(body, columns=[""] * (width - len(header)) + header)
+    def is_other(label: object) -> bool:
+        year = re.search(r"(?<!\d)(19|20)\d\d(?!\d)", str(label))
+        # Samples that are numbered from 1 pass through the years' numbers at 1900.
+        other_year = year is not None and year[0] not in str(labels[0]) and len(labels) < 1900
+        told = re.search(f"^({MARGIN})$|{CONTROL}|{SPECIES}|{EFFORT}|year", words(label))
+        return bool(other_year or told)
+
+    unlike = []
+    if any(stem(label)[0] for label in labels):
+        unlike = [label for label in labels if stem(label) != stem(labels[0])]
+    return unlike + [label for label in labels if is_other(label)]
 
 
 def _named(frame: pd.DataFrame) -> pd.DataFrame:
     """With any column of site names as the index."""
-    first = [column for column in frame.columns[:1] if folded(column) in (*CORNERS, "study")]
+    first = [column for column in frame.columns[:1] if folded(column) in CORNERS]
     found = matching_columns(frame.columns, "site") or first
     return _indexed(frame, found[0]) if found else frame
 
@@ -132,18 +139,12 @@ def _indexed(frame: pd.DataFrame, column: object) -> pd.DataFrame:
 
 def _aligned(frames: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     """Every frame with the same sites as its index."""
-
-    def without_gaps(frame: pd.DataFrame) -> pd.DataFrame:
-        unnamed = isinstance(frame.index, pd.RangeIndex)
-        kept = frame[frame.ne("").any(axis=1) | (not unnamed and frame.index != "")]
-        return kept.reset_index(drop=True) if unnamed else kept
-
     # An empty row is a site without catches if the sites add up so, and otherwise just a gap.
-    size = len(without_gaps(frames["pcr_n"]))
+    size = len(_without_gaps(frames["pcr_n"]))
     sites: list | None = None
     aligned = {}
     for name, whole in frames.items():
-        aligned[name] = frame = whole if len(whole) == size else without_gaps(whole)
+        aligned[name] = frame = whole if len(whole) == size else _without_gaps(whole)
         if len(frame) != size:
             raise MetapriorError(
                 f"`{name}` has {counted(len(frame), 'site')} and `pcr_n` has {size}, so site "
@@ -162,6 +163,11 @@ def _aligned(frames: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
                 )
     index = pd.Index(sites or range(1, size + 1), name="site")
     return {name: frame.set_axis(index) for name, frame in aligned.items()}
+
+
+def _without_gaps(frame: pd.DataFrame) -> pd.DataFrame:
+    kept = frame[~np.isin(np.arange(len(frame)), frame.attrs.get("empty_rows", ()))]
+    return kept.reset_index(drop=True) if isinstance(frame.index, pd.RangeIndex) else kept
 
 
 def _long(frames: dict[str, pd.DataFrame], columns: dict[str, str]) -> pd.DataFrame:
