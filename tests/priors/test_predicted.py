@@ -54,7 +54,12 @@ def test_discordant_arms_have_a_finite_size(priors):
     size = prior.effective_sample_size()
     assert 0 < size < 30
     assert "probability scale" in str(size)
-    sizes = [prior.update(events=k, n=4).effective_sample_size() for k in range(5)]
+
+
+def test_the_mean_posterior_elir_of_discordant_arms_is_the_priors_plus_n():
+    prior = predicted([2, 18, 0, 2])
+    size = prior.effective_sample_size("elir")
+    sizes = [prior.update(events=k, n=4).effective_sample_size("elir") for k in range(5)]
     assert prior.predictive(n=4).pmf(np.arange(5)) @ sizes == pytest.approx(size + 4, rel=0.02)
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from metaprior import MetapriorError, Prior
+from metaprior import MetapriorError, Model, Prior, Registry
 from metaprior.priors.sources import Sources
 
 
@@ -86,3 +86,82 @@ def test_sizes_that_do_not_exist(written, options, message):
 def test_a_heavy_tail_diverges_and_says_what_to_do(long_t):
     with pytest.raises(MetapriorError, match=r"diverges.*Leave out method"):
         long_t("logit").effective_sample_size("elir")
+
+
+@pytest.mark.parametrize(
+    ("prior", "size"),
+    [
+        (Prior("Beta(1, 1)").update(events=0, n=500), 502),
+        (Prior("Beta(1, 1)").update(events=500, n=500), 502),
+        (Prior("Beta(0.5, 0.5)"), 1),
+        (Prior("Gamma(1, 10)"), 10),
+        (Prior("Exponential(10)"), 10),
+        (Prior("Gamma(0.001, 0.001)"), 0.001),
+    ],
+)
+def test_the_default_for_a_density_that_does_not_vanish_at_a_bound(prior, size):
+    assert prior.effective_sample_size() == pytest.approx(size)
+    assert "(moment, " in str(prior.effective_sample_size())
+
+
+def test_the_default_for_a_robust_mixture_is_rbests_plus_the_density_at_the_bounds():
+    size = Prior("0.48*Beta(19, 58) + 0.32*Beta(3.5, 9.5) + 0.2*Beta(1, 1)").effective_sample_size()
+    assert (size, size.basis) == (pytest.approx(24.9537553616372 + 0.4), "ELIR, logit scale")
+
+
+@pytest.mark.parametrize(
+    ("written", "size"),
+    [("Beta(0.3, 40)", 40.3), ("Beta(9e5, 2)", 900_002), ("Gamma(7, 1e-3)", 1e-3)],
+)
+def test_matching_the_interval_finds_a_conjugate_priors_size(written, size):
+    halves = Prior(f"0.5*{written} + 0.5*{written}")
+    assert halves.effective_sample_size("interval") == pytest.approx(size, rel=1e-3)
+
+
+def test_a_measurement_with_no_elir_is_sized_by_its_interval():
+    size = Prior("Uniform(-1, 1)").effective_sample_size(sigma=3)
+    assert (size, size.method) == (pytest.approx((3 / 0.682689) ** 2, rel=1e-5), "interval")
+    with pytest.raises(MetapriorError, match="leave sigma out"):
+        Prior("Gamma(0.001, 0.001)").effective_sample_size(sigma=1)
+
+
+def test_a_wider_prior_for_tau_leaves_the_spondylitis_arms_worth_a_little_less():
+    data = Registry().model("spondylitis-placebo").data
+    usual, wide = (
+        Model("p(events, n) ~ 1", data, {"tau": tau}).fit().predict_prior().effective_sample_size()
+        for tau in ("HalfNormal(1)", "HalfNormal(1.5)")
+    )
+    assert (usual.method, wide.method) == ("elir", "interval")
+    assert 0.8 * usual < wide < usual
+
+
+def test_no_events_are_worth_no_more_than_their_patients():
+    data = {"events": [0, 0, 0, 0], "n": [50, 80, 120, 60]}
+    priors = {"Intercept": "Normal(-6.4, 3)", "tau": "HalfNormal(1)"}
+    prior = Model("p(events, n) ~ 1", data, priors).fit().predict_prior()
+    assert prior.effective_sample_size("elir") > 10_000
+    assert str(prior.effective_sample_size()) == "310 patients (all that its studies held)"
+    assert prior.update(events=0, n=90).effective_sample_size() == 400
+    assert prior.update(estimate=0, se=1).effective_sample_size() == pytest.approx(310, abs=0.01)
+    assert prior.predictive(logit_se=1).sources.held is None
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_prior_for_rare_events_is_worth_something_and_no_more_than_its_studies(seed):
+    rng = np.random.default_rng(seed)
+    n = rng.integers(20, 400, rng.integers(1, 7))
+    events = rng.binomial(n, [0, 0, 1e-3, 1e-2][seed // 2])
+    left, key = ("rate", "exposure") if seed % 2 else ("p", "n")
+    prior = Model(f"{left}(events, n) ~ 1", {"events": events, "n": n}).fit().predict_prior()
+    size = prior.effective_sample_size()
+    for each in (prior, prior.robustify(), prior.approximate(components=2)):
+        assert 0 < each.effective_sample_size() <= n.sum()
+    assert prior.robustify().effective_sample_size() <= size + 2
+    assert size < prior.update(events=0, **{key: 500}).effective_sample_size() <= n.sum() + 500
+
+
+@pytest.mark.parametrize("tau", [0, "HalfNormal(0.1)", "HalfCauchy(1)"])
+def test_measurements_are_worth_no_more_than_their_observations(tau):
+    data = {"y": [1.0, 1.1, 0.9], "sd": 2.0, "n": [10, 40, 25]}
+    prior = Model("est(y, sd=sd, n=n) ~ 1", data, {"tau": tau}).fit().predict_prior()
+    assert 0 < prior.effective_sample_size(sigma=2) <= 75 * (1 + 1e-6)

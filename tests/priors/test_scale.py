@@ -80,6 +80,13 @@ def test_a_future_estimate_has_the_priors_moments_and_its_own_error(long_t):
         assert prior.predictive(se=1).mean() == prior.predictive(se=1).std() == np.inf
 
 
+def test_a_future_estimate_under_a_very_heavy_tail(long_t):
+    prior = long_t("log", 3, nu=1)
+    future, x = prior.predictive(se=0.01), prior.ppf([0.1, 0.5, 0.975, 0.99])
+    assert future.ppf([0.1, 0.5, 0.975, 0.99]) == pytest.approx(x, rel=5e-3)
+    assert future.pdf(x) == pytest.approx(prior.pdf(x), rel=5e-3)
+
+
 def test_a_natural_error_leaves_a_heavy_tail_towards_zero(long_t):
     after = long_t("log", 3).update(estimate=20, se=8)
     assert after.distribution.tails.sides == (0, np.inf)

@@ -38,7 +38,7 @@ def test_everything_comes_back(long_t, path):
 
 
 def test_loading_and_exporting_need_no_heavy_library(long_t, path):
-    long_t("logit").save(path)
+    long_t("logit", -3).save(path)
     script = (
         "import sys, metaprior as mp; prior = mp.Prior.load(sys.argv[1]).update(events=1, n=5); "
         "prior.export('stan'), prior.export('ednajoint'), prior.effective_sample_size(); "

@@ -12,7 +12,7 @@ from metaprior.priors.arrays import Floats, Seed, slices
 from metaprior.priors.checks import numbers, positive, probabilities, whole
 from metaprior.priors.distribution import Distribution, Tails
 from metaprior.priors.families import NORMAL, UNIFORM
-from metaprior.priors.kernels import fine_normals
+from metaprior.priors.kernels import KERNEL_WIDTH, fine_normals
 from metaprior.priors.likelihoods import (
     ERROR_SCALES,
     Binomial,
@@ -32,6 +32,8 @@ from metaprior.priors.updating import cuts_across
 _HUGE = 1e15
 # A probability that should equal a quantile's level may miss it by rounding.
 _ROUNDING = 1e-10
+# What a heavy tail puts beyond this is kept here, where its square is still a number.
+_FARTHEST = 1e100
 
 
 def predictive(prior: Prior, size: Mapping[str, object]) -> "Counts | Prior":
@@ -62,8 +64,8 @@ def with_error(distribution: Distribution, se: float, link: Link) -> Distributio
     """The distribution of the value plus a normal error, on the scale `link`."""
     parts, tails = [], _tails_on(link, distribution.tails, distribution.tails_scale)
     for part in distribution.parts:
-        weights, means, sds = _as_normals(part, link)
-        normals = Mixture(NORMAL, weights, (means, np.hypot(sds, se)), link)
+        weights, means, sds = _as_normals(part, se, link)
+        normals = Mixture(NORMAL, weights, (means, sds), link)
         parts.append(normals.weighing(part.weight))
         order = float(np.min(part.family.tail(*part.parameters)))
         if order < np.inf:
@@ -84,19 +86,26 @@ def _tails_on(link: Link, tails: Tails, own: Link) -> Tails:
     return Tails(tails.power, np.inf, tails.sides[0]) if link is LOG else tails
 
 
-def _as_normals(part: Mixture, link: Link) -> tuple[Floats, ...]:
+def _as_normals(part: Mixture, se: float, link: Link) -> tuple[Floats, ...]:
+    """Weights, means and SDs, with the error."""
     if part.family is NORMAL and part.scale is link:
-        return part.weights, *part.parameters
+        return part.weights, part.parameters[0], np.hypot(part.parameters[1], se)
     on = part.working_scale
     panels = integrate(density_of(part, on), edges_for([part], on))
     if on is link and part.family is not UNIFORM:
-        return fine_normals(density_of(part, on), panels, on)
+        weights, means, sds = fine_normals(density_of(part, on), panels, on)
+        return weights, means, np.hypot(sds, se)
     # The density has an edge on this scale, so each small cell keeps its own mass and spread.
     cuts = cuts_across(panels)
-    masses, cuts = np.diff(part.below(cuts, on)), link.forward(on.inverse(cuts))
+    masses = np.diff(part.below(cuts, on))
+    cuts = np.minimum(link.forward(on.inverse(cuts)), _FARTHEST)
     widths = np.diff(cuts)
-    live = (masses > 0) & np.isfinite(widths)
-    return masses[live], (cuts[:-1] + widths / 2)[live], widths[live] / np.sqrt(12)
+    means, live = cuts[:-1] + widths / 2, (masses > 0) & np.isfinite(widths)
+    # A cell that spans powers of ten must not reach past 0.
+    widths = np.minimum(widths, np.abs(means) / 6)
+    # Cells wider than the error must overlap, or the density ripples.
+    sds = np.maximum(np.hypot(widths / np.sqrt(12), se), KERNEL_WIDTH * widths)
+    return masses[live], means[live], sds[live]
 
 
 @dataclass(frozen=True, repr=False)

@@ -176,7 +176,7 @@ class Prior:
         """What the prior is worth, as a float that prints its unit and scale.
 
         The unit is "patients" for a probability, "exposure" for a rate, or "observations" with
-        SD `sigma` in natural units. `method` is "elir", "moment" or "quartiles". ELIR is on the
+        SD `sigma` in natural units. `method` is "elir", "moment" or "interval". ELIR is on the
         probability or rate scale, as in RBesT, unless `scale` is "logit" or "log".
 
         The default is ELIR, unless that diverges, the density does not vanish at a bound, or it
@@ -227,7 +227,9 @@ class Prior:
     def export(self, target: str, name: str | None = None) -> str:
         """Code for "stan", "brms", "jags", "rbest", "jabba", "spict", "ss3" or "ednajoint".
 
-        `name` is the parameter's name there; "stan:p" says the same as `name="p"`.
+        `name` is the parameter's name there; "stan:p" says the same as `name="p"`. A prior
+        whose `quantity` or `units` say that it is for something else is not written as a
+        parameter of JABBA, SPiCT or eDNAjoint.
         """
         from metaprior.priors.exports import export
 

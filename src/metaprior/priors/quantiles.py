@@ -7,6 +7,9 @@ from scipy import special
 
 from metaprior.priors.arrays import Floats
 
+# Nearly every quantile is solved in fewer steps than this.
+_PATIENCE = 24
+
 
 @np.errstate(all="ignore")
 def solve(
@@ -32,13 +35,20 @@ def solve(
             return np.where(solved, x, newton)
         # An occasional bisection breaks any cycle between two modes.
         good = (newton >= low) & (newton <= high) & (close | (attempt % 8 != 7))
-        previous, x = x, np.where(good, newton, np.where(close, x, (low + high) / 2))
+        middle = (low + high) / 2 if attempt < _PATIENCE else _middle_by_size(low, high)
+        previous, x = x, np.where(good, newton, np.where(close, x, middle))
         # What is solved stays as it is, so no quantile depends on the others that were asked for.
         x = np.where(solved, previous, x)
         solved |= close | (x == previous)
         if solved.all():
             break
     return x
+
+
+def _middle_by_size(low: Floats, high: Floats) -> Floats:
+    """A bracket of a hundred powers of ten closes in time only if the powers are halved."""
+    vast = high - low > np.minimum(np.abs(low), np.abs(high))
+    return np.where(vast, np.sinh((np.arcsinh(low) + np.arcsinh(high)) / 2), (low + high) / 2)
 
 
 def solve_normals(

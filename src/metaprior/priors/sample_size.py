@@ -1,6 +1,7 @@
 """What a prior is worth in data: its effective sample size, and the choice of a method for it."""
 
 from bisect import bisect_left
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -19,11 +20,13 @@ from metaprior.priors.measures import OBSERVATIONS, PATIENTS, UNITS, observation
 from metaprior.priors.prior import Prior
 from metaprior.priors.quadrature import edges_for, integrate
 
-METHODS = ("elir", "moment", "quartiles")
-QUARTILES = np.array([0.25, 0.75])
-# The shapes among which a match of the quartiles is sought: from those whose quartiles are at the
-# edge of floating point to those of any study, each a hundredth of a percent from the next.
-_LOG_SHAPES = np.log([2e-3, 1e13])
+METHODS = ("elir", "moment", "interval")
+# The central 68%, as within one SD of a normal. On priors that have an ELIR, the quartiles gave
+# sizes about a sixth above it, and the central 80% about a sixth below.
+ENDS = special.ndtr(np.array([-1.0, 1.0]))
+# The shapes among which a match is sought: from those whose interval ends at the edge of floating
+# point to those of any study, each a hundredth of a percent from the next.
+_LOG_SHAPES = np.log([5e-3, 1e13])
 _LOG_STEP = 1e-4
 
 
@@ -67,7 +70,7 @@ def effective_sample_size(
         if method is None:
             with suppress(MetapriorError):
                 return _in_observations(prior, sigma, "elir")
-        return _in_observations(prior, sigma, method or "quartiles", scale)
+        return _in_observations(prior, sigma, method or "interval", scale)
 
     if sigma is not None:
         raise MetapriorError(f"sigma is for observations, so leave it out with unit={unit!r}.")
@@ -80,10 +83,10 @@ def effective_sample_size(
 
 
 def _default_in_counts(distribution: Distribution, link: Link, held: float) -> SampleSize:
-    """ELIR where it is a sample size, and one no larger than the studies'; else the quartiles."""
+    """ELIR where it is a sample size, and one no larger than the studies'; else by the interval."""
     size = _usual_size(distribution, link)
     if size is None or not 0 < size <= held:
-        size = _in_counts(distribution, link, "quartiles")
+        size = _in_counts(distribution, link, "interval")
     return size if size <= held else SampleSize(held, size.unit, "held", size.scale)
 
 
@@ -92,8 +95,7 @@ def _usual_size(distribution: Distribution, link: Link) -> SampleSize | None:
     method, scale = "elir", None
     if density_at_bounds(distribution, link) > 0:
         # On the natural scale ELIR is blind to a density that falls straight from a bound.
-        conjugate = standard(distribution.parts[0]).family is (BETA if link is LOGIT else GAMMA)
-        alone = conjugate and distribution.size == 1
+        alone = _is_conjugate(distribution, link)
         method, scale = ("moment", None) if alone else ("elir", link.name)
     try:
         return _in_counts(distribution, link, method, scale)
@@ -110,8 +112,8 @@ def _in_counts(
     scale = one_of(f"scale for {method} in {unit}", scale or natural, scales)
     if method == "elir":
         size = elir(distribution, link, natural=scale == natural)
-    elif method == "quartiles":
-        size = _by_quartiles(distribution, link)
+    elif method == "interval":
+        size = _by_parts(distribution, lambda part: _by_interval(part, link))
     else:
         mean, variance = distribution.moments()
         _require_finite(variance)
@@ -125,9 +127,8 @@ def _in_observations(
     link, sd = link_named(prior.link), sd_on_link(prior, "sigma", sigma)
     own = "natural" if link is IDENTITY else link.name
     scale = one_of("scale for this prior", scale or own, [own])
-    if method == "quartiles":
-        width = np.ptp(prior.distribution.ppf(QUARTILES, link))
-        precision = (np.ptp(special.ndtri(QUARTILES)) / width) ** 2
+    if method == "interval":
+        precision = _by_parts(prior.distribution, lambda part: _sd_by_interval(part, link) ** -2)
     elif method == "moment":
         precision = _precision(prior.distribution, link)
     else:
@@ -142,34 +143,50 @@ def _in_observations(
     return SampleSize(size, f"observations with SD {sigma:g}{units}", method, scale)
 
 
+def _is_conjugate(distribution: Distribution, link: Link) -> bool:
+    """Whether it is one Beta or one Gamma, whose size is plain from its parameters."""
+    family = standard(distribution.parts[0]).family
+    return distribution.size == 1 and family is (BETA if link is LOGIT else GAMMA)
+
+
 def _natural(link: Link) -> str:
     return "probability" if link is LOGIT else "rate"
 
 
-def _by_quartiles(distribution: Distribution, link: Link) -> float:
-    """The size of the Beta or the Gamma with the same quartiles, whatever the tails beyond them."""
-    low, high = distribution.ppf(QUARTILES, link)
+def _by_parts(distribution: Distribution, size: Callable[[Distribution], float]) -> float:
+    """The parts' weighted sizes: a vague part adds its own, and does not stretch the interval."""
+    return sum(p.weight * size(Distribution((p.weighing(1),))) for p in distribution.parts)
+
+
+def _sd_by_interval(distribution: Distribution, link: Link) -> np.float64:
+    return np.float64(np.ptp(distribution.ppf(ENDS, link)) / 2)
+
+
+def _by_interval(distribution: Distribution, link: Link) -> float:
+    """The size of the Beta or the Gamma with the same central interval, whatever lies beyond it."""
+    if _is_conjugate(distribution, link):
+        return _in_counts(distribution, link, "moment")
+    low, high = distribution.ppf(ENDS, link)
     if link is LOGIT and low + high > 0:
         # A Beta's mirror image has the same size, and near 0 a probability keeps its digits.
         low, high = -high, -low
-    first, third = link.inverse(np.array([low, high]))
+    lower, upper = link.inverse(np.array([low, high]))
 
     def matched(step: int) -> tuple[float, float]:
-        """With this shape and the right third quartile: the size, and the mass below the first."""
+        """With this shape and the right upper end: the size, and the mass below the lower end."""
         a = np.exp(_LOG_SHAPES[0] + step * _LOG_STEP)
         if link is LOGIT:
-            b = special.btdtrib(a, QUARTILES[1], third)
-            return a + b, special.betainc(a, b, first)
-        rate = special.gammaincinv(a, QUARTILES[1]) / third
-        return rate, special.gammainc(a, rate * first)
+            b = special.btdtrib(a, ENDS[1], upper)
+            return a + b, special.betainc(a, b, lower)
+        rate = special.gammaincinv(a, ENDS[1]) / upper
+        return rate, special.gammainc(a, rate * lower)
 
     steps = range(int(np.ptp(_LOG_SHAPES) / _LOG_STEP))
-    found = bisect_left(steps, True, key=lambda step: not matched(step)[1] > QUARTILES[0])
+    found = bisect_left(steps, True, key=lambda step: not matched(step)[1] > ENDS[0])
     size, _ = matched(found)
-    if not 0 < size < np.inf:
-        raise MetapriorError(
-            "A quarter of this prior or more is too near a bound for it to have a sample size."
-        )
+    if not (found and lower and 0 < size < np.inf):
+        # No shape matches a prior that is heaped at a bound, which is worth next to nothing.
+        return _in_counts(distribution, link, "moment")
     return float(size)
 
 

@@ -5,7 +5,7 @@ from types import MappingProxyType
 
 from metaprior.errors import MetapriorError
 from metaprior.priors.checks import one_of
-from metaprior.priors.exports import fisheries, jags, r_packages, stan
+from metaprior.priors.exports import ednajoint, jags, production, rbest, stan, stock_synthesis
 from metaprior.priors.prior import Prior
 
 TARGETS = MappingProxyType(
@@ -13,13 +13,13 @@ TARGETS = MappingProxyType(
         "stan": stan.stan,
         "brms": stan.brms,
         "jags": jags.jags,
-        "rbest": r_packages.rbest,
-        "jabba": fisheries.jabba,
-        "spict": fisheries.spict,
-        "ss3": fisheries.stock_synthesis,
-        "stock-synthesis": fisheries.stock_synthesis,
-        "ss": fisheries.stock_synthesis,
-        "ednajoint": r_packages.ednajoint,
+        "rbest": rbest.rbest,
+        "jabba": production.jabba,
+        "spict": production.spict,
+        "ss3": stock_synthesis.stock_synthesis,
+        "stock-synthesis": stock_synthesis.stock_synthesis,
+        "ss": stock_synthesis.stock_synthesis,
+        "ednajoint": ednajoint.ednajoint,
     }
 )
 
@@ -28,7 +28,8 @@ def export(prior: Prior, target: str, name: str | None = None) -> str:
     program, _, suffix = str(target).partition(":")
     write = TARGETS[one_of("export target", program, TARGETS)]
     name = (suffix.strip() or None) if name is None else name
-    if name is not None and not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", str(name)):
+    year = r"(:[0-9.]*)?" if write is production.spict else ""
+    if name is not None and not re.fullmatch(rf"[A-Za-z][A-Za-z0-9_]*{year}", str(name)):
         raise MetapriorError(
             f"The name {name!r} would not be valid code. Use a letter, then letters, digits or _."
         )

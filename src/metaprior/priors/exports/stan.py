@@ -8,7 +8,7 @@ from metaprior.priors.distribution import Distribution
 from metaprior.priors.exports.shortening import for_export
 from metaprior.priors.exports.writing import heading, number
 from metaprior.priors.families import BETA
-from metaprior.priors.links import IDENTITY, LOGIT, Link, link_named
+from metaprior.priors.links import IDENTITY, LOG, LOGIT, Link, link_named
 from metaprior.priors.mixture import Mixture
 from metaprior.priors.prior import Prior
 
@@ -39,6 +39,7 @@ LINKS = MappingProxyType(
         "cloglog": ("log(-log1m({0}))", "inv_cloglog({0})", "({0} - exp({0}))"),
     }
 )
+_START_INSIDE = "The prior rules some values out, so give brm an init within its range."
 
 
 def stan(prior: Prior, name: str | None) -> list[str]:
@@ -61,13 +62,16 @@ def stan(prior: Prior, name: str | None) -> list[str]:
 
 
 def brms(prior: Prior, name: str | None) -> list[str]:
-    name, link = name or "Intercept", link_named(prior.link)
+    name = name or "Intercept"
+    link = _coefficient_scale(prior, name)
     short, loss = for_export(prior)
     remarks = (
         f"This is the density of the coefficient {name} on the {link.name} scale, so the model "
         "must use that link. Write its formula with 0 + Intercept, since brms would otherwise "
         "centre the predictors and move the prior:",
         f"brm(y ~ 0 + Intercept, data, family, prior = {name}_prior, stanvars = {name}_stanvars)",
+        "" if prior.link_given else "For another scale, export prior.replace(link=...).",
+        "" if link.support == short.support else _START_INSIDE,
     )
     return [
         *heading("#", prior, loss, *remarks),
@@ -76,6 +80,13 @@ def brms(prior: Prior, name: str | None) -> list[str]:
         '")',
         f'{name}_prior <- brms::set_prior("{name}_prior()", class = "b", coef = "{name}")',
     ]
+
+
+def _coefficient_scale(prior: Prior, name: str) -> Link:
+    """With no link given, natural units; but a probability has a link, and a ratio is a slope's."""
+    probability = prior.support() == LOGIT.support
+    ratio = name != "Intercept" and prior.support() == LOG.support
+    return link_named(prior.link) if prior.link_given or probability or ratio else IDENTITY
 
 
 def _function(name: str, distribution: Distribution, on: Link, bounds: Bounds) -> list[str]:

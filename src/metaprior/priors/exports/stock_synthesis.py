@@ -1,41 +1,13 @@
-"""JABBA, SPiCT and Stock Synthesis, which each take a single distribution."""
+"""Stock Synthesis, which takes a single distribution."""
 
 import numpy as np
 
-from metaprior.priors.checks import one_of
 from metaprior.priors.exports.shortening import as_one
-from metaprior.priors.exports.writing import comments, heading, number, r_vector
+from metaprior.priors.exports.writing import comments, heading, number
 from metaprior.priors.families import GAMMA, NORMAL
 from metaprior.priors.links import LOG, LOGIT, link_named
 from metaprior.priors.prior import Prior
 from metaprior.priors.text import figure
-
-
-def jabba(prior: Prior, name: str | None) -> list[str]:
-    (mu, sigma), loss = as_one(prior, "LogNormal")
-    with np.errstate(over="ignore"):
-        median, cv = np.exp(mu), np.sqrt(np.expm1(sigma**2))
-    forms = {"r": (sigma, "SD of the log"), "K": (cv, "CV"), "psi": (cv, "CV")}
-    wanted = [one_of("JABBA parameter", name, forms)] if name else list(forms)
-    remark = (
-        "For build_jabba, with the distribution 'lnorm'. What JABBA calls the mean is the median."
-    )
-    return [
-        *heading("#", prior, loss, remark, "" if name else "Keep only your parameter's line."),
-        *(f"{p}.prior <- {r_vector(median, forms[p][0])}  # median, {forms[p][1]}" for p in wanted),
-    ]
-
-
-def spict(prior: Prior, name: str | None) -> list[str]:
-    (mu, sigma), loss = as_one(prior, "LogNormal")
-    remark = (
-        "The mean and SD of the log, and 1 to switch the prior on. SPiCT drops a prior with a "
-        "wrong name with only a warning; list.possible.priors() gives the names."
-    )
-    return [
-        *heading("#", prior, loss, remark, "" if name else "For another parameter, change logr."),
-        f"inp$priors$log{(name or 'r').removeprefix('log')} <- {r_vector(mu, sigma, 1)}",
-    ]
 
 
 def stock_synthesis(prior: Prior, name: str | None) -> list[str]:

@@ -1,0 +1,125 @@
+"""JABBA and SPiCT: surplus production models, whose parameters each take a single distribution."""
+
+import re
+
+import numpy as np
+
+from metaprior.errors import MetapriorError, listed, suggestion
+from metaprior.priors.checks import one_of
+from metaprior.priors.exports.parameters import MASS, PER_YEAR, Parameter, chosen
+from metaprior.priors.exports.shortening import as_one
+from metaprior.priors.exports.writing import heading, r_vector
+from metaprior.priors.prior import Prior
+
+GROWTH = Parameter(
+    "r",
+    "the intrinsic rate of increase",
+    r"intrinsic|population growth|rate of (population )?increase|malthusian|r ?max|r ?m",
+    PER_YEAR,
+)
+CAPACITY = Parameter(
+    "K", "the carrying capacity", r"carrying capacity|(unfished|virgin) biomass|^b0$", MASS
+)
+DEPLETION = r"depletion|b[01]? k"
+JABBA = (GROWTH, CAPACITY, Parameter("psi", "the initial depletion", DEPLETION))
+
+SPICT_LOGNORMAL = (
+    GROWTH,
+    CAPACITY,
+    Parameter("bkfrac", "the initial depletion", DEPLETION),
+    Parameter("m", "the maximum sustainable yield", r"maximum sustainable yield|^msy", MASS),
+    Parameter("n", "the shape of the production curve", r"shape|pella"),
+    Parameter("q", "the catchability of an index", r"catchability", None),
+    Parameter("qf", "the catchability of effort", r"catchability", None),
+    Parameter("alpha", "sdi over sdb"),
+    Parameter("beta", "sdc over sdf"),
+    Parameter("sdb", "the process error of biomass", r"process (error|noise|sd)", None),
+    Parameter("sdf", "the process error of F", r"process (error|noise|sd)", None),
+    Parameter("sdm", "the process error of productivity", r"process (error|noise|sd)", None),
+    Parameter("sdi", "the observation error of an index", r"observation (error|noise|sd)"),
+    Parameter("sdc", "the observation error of catches", r"observation (error|noise|sd)"),
+    Parameter("sde", "the observation error of effort", r"observation (error|noise|sd)"),
+    Parameter("psi", "the mean reversion of productivity", r"mean reversion", PER_YEAR),
+)
+SPICT_IN_A_YEAR = (
+    Parameter("B", "the biomass in one year", r"^(total |stock |exploitable )?biomass", MASS),
+    Parameter("F", "the fishing mortality in one year", r"^fishing mortality", PER_YEAR),
+    Parameter("BBmsy", "B over Bmsy in one year", r"b bmsy|relative biomass"),
+    Parameter("FFmsy", "F over Fmsy in one year", r"f fmsy|relative fishing mortality"),
+)
+SPICT_NORMAL = (
+    Parameter("BmsyB0", "Bmsy over K", r"bmsy (b0|k)"),
+    Parameter("mu", "the coefficient of a covariate of productivity", r"covariate|slope", None),
+)
+SPICT = SPICT_LOGNORMAL + SPICT_IN_A_YEAR + SPICT_NORMAL
+
+
+def jabba(prior: Prior, name: str | None) -> list[str]:
+    by_name = {parameter.name: parameter for parameter in JABBA}
+    named = by_name[one_of("JABBA parameter", name, by_name)] if name else None
+    wanted = chosen("JABBA", prior, named, JABBA)
+    (mu, sigma), loss = as_one(prior, "LogNormal")
+    with np.errstate(over="ignore"):
+        median, cv = np.exp(mu), np.sqrt(np.expm1(sigma**2))
+    lines = []
+    for parameter in wanted:
+        spread, said = (sigma, "SD of the log") if parameter is GROWTH else (cv, "CV")
+        lines.append(f"{parameter.name}.prior <- {r_vector(median, spread)}  # median, {said}")
+    remarks = (
+        "For build_jabba, with the distribution 'lnorm'. What JABBA calls the mean is the median.",
+        "K is in the units of the catches." if CAPACITY in wanted else "",
+        "Keep only your parameter's line." if len(wanted) > 1 else "",
+    )
+    return [*heading("#", prior, loss, *remarks), *lines]
+
+
+def spict(prior: Prior, name: str | None) -> list[str]:
+    stem, _, year = (name or "").partition(":")
+    parameter, *others = chosen("SPiCT", prior, _spict_named(stem) if stem else None, SPICT)
+    if others and parameter is not GROWTH:
+        names = listed([p.name for p in (parameter, *others)])
+        raise MetapriorError(
+            f"This prior is for one of SPiCT's {names}. Say which, as in 'spict:{parameter.name}'."
+        )
+    _require_year(parameter, year)
+    normal = parameter in SPICT_NORMAL
+    (mean, sd), loss = as_one(prior, "Normal" if normal else "LogNormal")
+    key = parameter.name if normal else f"log{parameter.name}"
+    remarks = (
+        f"This is {parameter.meaning}: the mean and SD of {'its value' if normal else 'its log'}, "
+        "and 1 to switch the prior on.",
+        "Then comes the year. SPiCT drops the prior with only a warning if the model has no such "
+        "time."
+        if year
+        else "",
+        "It is in the units of the catches." if parameter.units == MASS else "",
+        "For another parameter, export again with its name." if others else "",
+    )
+    values = (mean, sd, 1, float(year)) if year else (mean, sd, 1)
+    return [*heading("#", prior, loss, *remarks), f"inp$priors${key} <- {r_vector(*values)}"]
+
+
+def _spict_named(name: str) -> Parameter:
+    """With SPiCT's `log` or without. Case matters: m is a yield, and M a mortality."""
+    by_name = {parameter.name: parameter for parameter in SPICT}
+    logs = {f"log{p.name}": p for p in SPICT if p not in SPICT_NORMAL}
+    if found := (by_name | logs).get(name):
+        return found
+    if name.removeprefix("log") == "ngamma":
+        raise MetapriorError(
+            "SPiCT's logngamma is a Gamma for the log of n, so it rules out every n up to 1. "
+            "Export a prior for n itself, as 'spict:n'."
+        )
+    if name == "M":
+        raise MetapriorError("SPiCT has no natural mortality M. Its m is the sustainable yield.")
+    raise MetapriorError(f"SPiCT has no prior for {name!r}. {suggestion(name, by_name)}")
+
+
+def _require_year(parameter: Parameter, year: str) -> None:
+    if parameter in SPICT_IN_A_YEAR and not re.fullmatch(r"\d+(\.\d+)?", year):
+        raise MetapriorError(
+            f"SPiCT's prior for {parameter.name} holds in one year. Say which, as in "
+            f"'spict:{parameter.name}:2015'."
+        )
+    if year and parameter not in SPICT_IN_A_YEAR:
+        raise MetapriorError(f"SPiCT's {parameter.name} is the same in every year, so give none.")

@@ -1,0 +1,37 @@
+"""RBesT, which takes mixtures of Betas, Gammas or normals."""
+
+from metaprior.priors.approximation import conjugate_shape, written_in
+from metaprior.priors.exports.shortening import for_export
+from metaprior.priors.exports.writing import heading, number, r_vector
+from metaprior.priors.families import BETA, GAMMA, NORMAL
+from metaprior.priors.likelihoods import sd_on_link
+from metaprior.priors.links import IDENTITY
+from metaprior.priors.prior import Prior
+from metaprior.priors.shapes import Shape
+
+
+def rbest(prior: Prior, name: str | None) -> list[str]:
+    """R code, since RBesT 1.9-0 cannot read its own JSON for three components."""
+    own = (Shape.named(family) for family in ("Beta", "Gamma", "Normal"))
+    shape = next((s for s in own if written_in(prior.distribution, s)), _usual_shape(prior))
+    short, loss = for_export(prior, shape)
+    (part,) = short.parts
+    rows = enumerate(zip(part.weights, *part.parameters, strict=True), 1)
+    arguments = [f"comp{place} = {r_vector(*row)}" for place, row in rows]
+    if shape.family is NORMAL and (sigma := prior.observation_sd):
+        sigma = sigma if shape.scale is IDENTITY else sd_on_link(prior, "sigma", sigma)
+        arguments.append(f"sigma = {number(sigma)}")
+    function = {BETA: "mixbeta", GAMMA: "mixgamma", NORMAL: "mixnorm"}[shape.family]
+    linked = f"This mixture is for the {shape.scale.name} of the quantity: give data on that scale."
+    return [
+        *heading("#", prior, loss, "" if shape.scale is IDENTITY else linked),
+        f"{name or 'prior'} <- RBesT::{function}(",
+        ",\n".join(f"  {argument}" for argument in arguments),
+        ")",
+    ]
+
+
+def _usual_shape(prior: Prior) -> Shape:
+    """A measurement goes to the log scale only if it was given that link."""
+    shape = conjugate_shape(prior)
+    return Shape.named("Normal") if shape.family is NORMAL and not prior.link_given else shape
