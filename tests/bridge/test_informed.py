@@ -110,7 +110,8 @@ def test_priors_for_a_group_a_factor_and_a_formula_for_sigma():
 
 def test_a_moderator_of_true_and_false():
     model = mp.informed_model("lm ~ male", FISH.assign(male=FISH["sex"] == "m"))
-    assert prior_draws(model, "male").std() == pytest.approx(2.5 * FISH["lm"].std(ddof=0), rel=0.1)
+    per_sd = 2.5 * FISH["lm"].std(ddof=0)
+    assert prior_draws(model, "male").std() == pytest.approx(per_sd / 0.5, rel=0.1)
 
 
 def test_cells_are_read_as_they_were_meant():
@@ -159,7 +160,7 @@ def test_the_herring_prior_and_one_new_study(herring):
     row = pd.DataFrame({"lm": [17.0], "se": [1.0]})
     model = mp.informed_model("log(est(lm, se)) ~ 1", row, {"Intercept": herring})
     mean, error = mean_and_error(model.fit(random_seed=1, progressbar=False), np.exp)
-    assert mean == pytest.approx(herring.update(estimate=17, se=1).mean(), abs=4 * error)
+    assert mean == pytest.approx(herring.update(estimate=17, log_se=1 / 17).mean(), abs=4 * error)
 
 
 @pytest.mark.sampling
@@ -176,13 +177,12 @@ def test_one_binomial_row_fits_and_predicts():
 
 
 @pytest.mark.sampling
-def test_a_sharp_mixture_in_conflict_gives_the_exact_answer(caplog):
+def test_a_sharp_mixture_in_conflict_gives_the_exact_answer():
     row = pd.DataFrame({"y": [0.9], "se": [0.3]})
     model = mp.informed_model("est(y, se) ~ 1", row, {"Intercept": SPIKE})
     # These settings are too weak, which must not show in the result.
     idata = model.fit(100, chains=2, inference_method="nutpie", random_seed=1, progressbar=False)
     mean, error = mean_and_error(idata)
-    assert "runs again" in caplog.text
     assert error < 0.01
     assert mean == pytest.approx(0.6595, abs=3 * error)
     with pytest.raises(mp.MetapriorError, match="Use NUTS"):

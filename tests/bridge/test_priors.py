@@ -8,8 +8,7 @@ import pytest
 from scipy import integrate, special
 
 import metaprior as mp
-from metaprior.bridge.priors import sharp
-from metaprior.bridge.stretch import NormalScores
+from metaprior.bridge.scores import NormalScores
 from metaprior.priors.links import IDENTITY, LINKS
 
 ROBUST = "0.8*Normal(16, 1) + 0.2*Normal(16, 5)"
@@ -54,12 +53,6 @@ def test_density_and_gradient_are_finite_ten_sds_out():
         density = pm.logp(mp.Prior(ROBUST).to_pymc("x"), x)
     assert density.eval({x: 66.0}) == pytest.approx(mp.Prior(ROBUST).logpdf(66.0))
     assert pt.grad(density, x).eval({x: 66.0}) == pytest.approx(-2)
-
-
-def test_only_mixtures_with_a_cliff_or_a_gap_are_sharp():
-    texts = {SPIKE: True, "0.5*Normal(0, 1) + 0.5*Normal(9, 1)": True, "Cauchy(0, 1)": False}
-    texts["0.5*Normal(0, 1) + 0.5*Normal(0, 2)"] = False
-    assert {text: sharp(mp.Prior(text).distribution, IDENTITY) for text in texts} == texts
 
 
 @pytest.mark.parametrize("text", [SPIKE, "0.5*Normal(0, 1) + 0.5*Normal(100, 1)"])

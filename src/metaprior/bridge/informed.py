@@ -6,17 +6,25 @@ from copy import copy
 from typing import Any
 
 import bambi
+import formulae
 import numpy as np
 import pandas as pd
 
+from metaprior.bridge.coordinates import design_of
 from metaprior.bridge.informed_data import link_of, parent_of, scale_of, without_priors
-from metaprior.bridge.informed_defaults import default_priors, rough_intercept
+from metaprior.bridge.informed_defaults import (
+    default_priors,
+    invariant_defaults,
+    level_of,
+)
 from metaprior.bridge.informed_fit import InformedModel, Joint
-from metaprior.bridge.priors import Variable, guided, sharp, term_prior
+from metaprior.bridge.lines import require_lines_near_zero
+from metaprior.bridge.priors import term_prior
 from metaprior.errors import MetapriorError, listed, suggestion
 from metaprior.priors.links import IDENTITY, LOG, link_named
 from metaprior.priors.prior import Prior
 from metaprior.spec.hyperpriors import Hyperprior, coefficient_priors, sd_prior
+from metaprior.spec.prior_scale import level_for, origin_of
 from metaprior.spec.specification import as_table
 
 
@@ -94,23 +102,25 @@ def set_priors(model: InformedModel, priors: Mapping[str, object] | JointPriors 
         if name in chosen:
             raise MetapriorError(f"There are two priors for {name!r}. Take {key!r} out.")
         if _is_bambis_own(model, name, value):
-            chosen[name] = value
+            chosen[name] = _with_our_mixtures(name, value)
         else:
             given[name] = _read(model, key, name, value)
             chosen[name] = _bambi_prior(model, name, given[name])
     model.spread = max(model.spread, joint.spread if joint else 0, _width(given.get("Intercept")))
-    chosen = default_priors(model, model.spread, set(chosen)) | chosen
+    wide = default_priors(model, model.spread, set(chosen))
     if joint:
-        model.set_priors(chosen)
-        terms = [name for name in parent_of(model).terms if name in chosen and "|" not in name]
-        own = {name: given.get(name) or _read(model, name, name, chosen[name]) for name in terms}
+        alone = wide | chosen
+        model.set_priors(alone)
+        terms = [name for name in parent_of(model).terms if name in alone and "|" not in name]
+        own = {name: given.get(name) or _read(model, name, name, alone[name]) for name in terms}
         model.joint = joint.bind(model, own, [_name(model, key) for key in joint.others])
         chosen |= model.joint.bambi_priors()
-    mixtures = {p for each in given.values() for p in each if p.distribution}
-    model.sharp = bool(model.joint and model.joint.sharp) or any(
-        sharp(p.distribution, p.on) for p in mixtures if p.distribution
-    )
-    model.set_priors(chosen)
+    level, spread = level_of(model)
+    model.predictor = level, max(spread, model.spread) or 1.0
+    model.moving_thresholds = "threshold" in model.marginal_parameters.keys() - chosen.keys()
+    model.set_priors(wide | invariant_defaults(model, model.spread, set(chosen)) | chosen)
+    for part in model.conditional_parameters.values():
+        require_lines_near_zero(part)
 
 
 def _name(model: bambi.Model, key: str) -> str:
@@ -118,12 +128,40 @@ def _name(model: bambi.Model, key: str) -> str:
     terms = [name for name, term in parent_of(model).terms.items() if term.kind != "offset"]
     names = {name: name for name in (*terms, *sorted(model.family.auxiliary_parameters))}
     names |= {f"tau_{name.removeprefix('1|')}": name for name in terms if "|" in name}
+    if key not in names and _as_term(key) in names:
+        key = _as_term(key)
     if key not in names:
         raise MetapriorError(
             f"This model has no prior named {key!r}. {suggestion(key, names)} Its keys are "
             f"{listed(list(names), 50)}."
         )
     return names[key]
+
+
+def _as_term(key: str) -> str:
+    """formulae names a term without the brackets and spaces that were written in it."""
+    try:
+        return formulae.model_description(f"0 + {key}").terms[0].name
+    except Exception:  # formulae's errors share no base class
+        return key
+
+
+def _with_our_mixtures(name: str, value: Any) -> Any:
+    """A prior in Bambi's own form, in which each mixture is one that we sample piece by piece."""
+    if isinstance(value, dict):
+        return {key: _with_our_mixtures(key, prior) for key, prior in value.items()}
+    if not isinstance(value, bambi.Prior):
+        return value
+    if origin := origin_of(value):
+        return term_prior([Hyperprior(origin.prior.distribution, origin.scale)])
+    if value.name == "NormalMixture":
+        return term_prior(coefficient_priors(name, value, 1, IDENTITY))
+    inner = {key: _with_our_mixtures(name, argument) for key, argument in value.args.items()}
+    if origin := origin_of(value.args.get("sigma")):
+        inner["sigma"] = term_prior([sd_prior(name, origin.prior)])
+    outer = copy(value)
+    outer.args = inner
+    return outer
 
 
 def _is_bambis_own(model: bambi.Model, name: str, value: object) -> bool:
@@ -148,19 +186,24 @@ def _read(model: bambi.Model, key: str, name: str, value: object) -> list[Hyperp
     term, scale = parent_of(model).terms.get(name), scale_of(model)
     if term is None or "|" in name:
         return [sd_prior(key, value)]
-    if name == "Intercept" and isinstance(value, Prior):
-        _require_carried(model, value)
-    width = term.data.shape[1] if term.data.ndim == 2 else 1
-    return coefficient_priors(name, value, width, scale or LOG)
+    origin = origin_of(value)
+    terms, matrix = design_of(parent_of(model))
+    if name == "Intercept" and origin and origin.stated and scale is None:
+        return [Hyperprior(origin.prior.distribution, origin.scale)]
+    if name == "Intercept" and (origin or isinstance(value, Prior)):
+        _require_carried(model, origin.prior if origin else value)
+    level = level_for(name, terms, matrix, level_of(model)[0])
+    return coefficient_priors(name, value, terms.count(name), scale or LOG, level)
 
 
-def _require_carried(model: bambi.Model, prior: Prior) -> None:
+def _require_carried(model: bambi.Model, prior: Any) -> None:
     scale = scale_of(model)
     if scale is None:
         raise MetapriorError(
             f"The prior for Intercept cannot be carried to the scale of {model.formula.main!r} "
             f"with the {link_of(model)} link. Use a plain, log or logit response, and the "
-            "identity, log, logit, probit or cloglog link."
+            "identity, log, logit, probit or cloglog link. For a prior that is already on the "
+            "model's scale, pass prior.to_bambi('identity')."
         )
     # A share is positive too, but as a count's mean it would cap that at 1.
     counted = model.family.name.endswith(("poisson", "negativebinomial"))
@@ -175,12 +218,6 @@ def _bambi_prior(model: bambi.Model, name: str, priors: list[Hyperprior]) -> Any
     if name in model.marginal_parameters and priors[0].fixed is not None:
         return priors[0].fixed
     prior = term_prior(priors)
-    if (
-        name == "Intercept"
-        and isinstance(prior.dist, Variable)
-        and (rough := rough_intercept(model))
-    ):
-        prior = guided(prior, *rough)
     return bambi.Prior("Normal", mu=0, sigma=prior) if "|" in name else prior
 
 

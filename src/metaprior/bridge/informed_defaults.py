@@ -11,20 +11,30 @@ import bambi
 import numpy as np
 import pymc as pm
 
+from metaprior.bridge.coordinates import columns_of, combined_prior, design_of
 from metaprior.bridge.families import Reported
 from metaprior.bridge.informed_data import LOG_FAMILIES, link_of, outcomes, parent_of, scale_of
+from metaprior.bridge.lines import at_means, slopes_beside
 from metaprior.bridge.model import scalar_prior
 from metaprior.errors import MetapriorError
 from metaprior.priors.arrays import Floats
-from metaprior.priors.links import IDENTITY, LOG
+from metaprior.priors.distribution import Distribution
+from metaprior.priors.families import NORMAL
+from metaprior.priors.links import IDENTITY
 from metaprior.spec import defaults
-from metaprior.spec.response import Counts, Estimates
+from metaprior.spec.coefficients import LEVEL
+from metaprior.spec.hyperpriors import Hyperprior
+from metaprior.spec.response import Estimates
+from metaprior.spec.spread import Spread
+from metaprior.spec.standardised import combinations, rank, standardised
 
 WIDE = 2.5
 """In spreads of the response, for a change of one SD in a moderator."""
+LEVEL_SD = 4 * WIDE
 
 
 def default_priors(model: bambi.Model, floor: float, given: Collection[str]) -> dict[str, Any]:
+    """A prior for each term and parameter by itself, for a joint prior to choose from."""
     centre, spread = level_of(model)
     spread = max(spread, floor)
     priors = _terms(parent_of(model), centre, spread) | _parameters(model, spread, given)
@@ -36,12 +46,63 @@ def default_priors(model: bambi.Model, floor: float, given: Collection[str]) -> 
     return priors
 
 
+def invariant_defaults(model: bambi.Model, floor: float, given: Collection[str]) -> dict[str, Any]:
+    """Priors in place of some of those, which depend on no moderator's origin, units or coding."""
+    parent, (centre, spread) = parent_of(model), level_of(model)
+    spread = max(spread, floor)
+    sd = bambi.Prior("HalfNormal", sigma=WIDE * spread)
+    lines = {
+        name: at_means(sd)
+        for name, term in parent.group_specific_terms.items()
+        if name not in given and slopes_beside(term, parent)
+    }
+    return lines | (_contrasts(model, centre, spread, given) if parent.common_terms else {})
+
+
+def _contrasts(
+    model: bambi.Model, centre: float, spread: float, given: Collection[str]
+) -> dict[str, Any]:
+    """For the terms that are not given, priors on their level and their orthonormal contrasts."""
+    terms, matrix = design_of(parent_of(model))
+    unset = np.array([term not in given for term in terms])
+    # An ordinal model's thresholds stand in for its intercept.
+    constant = np.ones((len(matrix), int("threshold" in model.parameters)))
+    whole = np.hstack([matrix, constant])
+    chosen = _distinct(whole, np.append(unset, np.zeros(constant.shape[1], dtype=bool)))
+    about, priors = combinations(whole, chosen), {}
+    for j in np.flatnonzero(unset):
+        if j == about.level:
+            prior = Hyperprior(Distribution.of(NORMAL, centre, LEVEL_SD * spread), key=LEVEL)
+        elif chosen[j]:
+            key = f"standardised {terms[j]}"
+            prior = Hyperprior(Distribution.of(NORMAL, 0, WIDE * spread), key=key)
+        else:
+            prior = Hyperprior(Distribution.of(NORMAL, 0, _slope_sds(matrix[:, [j]], spread)[0]))
+        priors.setdefault(terms[j], []).append(prior)
+    rows = about.rows[: len(terms), : len(terms)]
+    return {
+        term: combined_prior(own, rows[np.array(terms) == term]) for term, own in priors.items()
+    }
+
+
+def _distinct(matrix: Floats, unset: np.ndarray) -> np.ndarray:
+    """The unset columns, but for those that others already span, such as an empty cell's."""
+    if rank(standardised(matrix)[0]) == len(unset):
+        return unset
+    kept = ~unset
+    for j in np.flatnonzero(unset):
+        before = rank(standardised(matrix[:, kept])[0])
+        kept[j] = True
+        kept[j] = rank(standardised(matrix[:, kept])[0]) > before
+    return kept & unset
+
+
 def level_of(model: bambi.Model) -> tuple[float, float]:
     """A typical value of the linear predictor, and a sizeable change in it."""
     family, link = model.family, link_of(model)
     y, variance = outcomes(model)[0], 0.0
     if isinstance(family, Reported):
-        y, variance = family.response.y, float(family.response.variance.mean())
+        y, variance = family.response.y, family.response.variance
     elif family.name in LOG_FAMILIES:
         y = np.log(y[y > 0])
     elif link == "log":
@@ -50,29 +111,13 @@ def level_of(model: bambi.Model) -> tuple[float, float]:
     elif link != "identity":
         y = np.zeros(1)
     least = 0.0 if scale_of(model) in (IDENTITY, None) else defaults.UNITLESS_SCALE
-    spread = max(float(np.sqrt(np.var(y) + variance)), least) if link == "identity" else 1.0
-    return float(y.mean()) - _mean_offset(model), spread
-
-
-def rough_intercept(model: bambi.Model) -> tuple[float, float] | None:
-    """What the data alone say of the intercept, and its error, if it is the only term."""
-    parent, family, scale = parent_of(model), model.family, scale_of(model)
-    if scale is None or len(parent.terms) > 1 + len(parent.offset_terms):
-        return None
-    y, size = outcomes(model)
-    response = family.response if isinstance(family, Reported) else None
-    if family.name in ("bernoulli", "binomial", "poisson") and scale is not IDENTITY:
-        size = response.size if isinstance(response, Counts) else size
-        totals = np.array([[y.sum()], [size.sum()]])
-        response = Counts(scale, None, "poisson" if scale is LOG else "binomial", *totals)
-    if response:
-        y, variance = response.y, response.variance
-    else:
-        variance = np.full(len(y), np.var(y) * (family.name == "gaussian"))
-    if not (variance > 0).all() or (response is None and link_of(model) != "identity"):
-        return None
-    value = np.average(y, weights=1 / variance) - _mean_offset(model)
-    return float(value), float(np.sum(1 / variance) ** -0.5)
+    spread = max(float(np.std(y)), least) if link == "identity" else 1.0
+    if isinstance(family, Reported) and isinstance(family.response, Estimates):
+        # Weighted, so that a study that says nothing moves neither.
+        seen = Spread.of(family.response, np.zeros(len(y)), tame=False)
+        spread = max(float(np.hypot(seen.sd, seen.error)), least)
+    weights = np.ones(len(y)) / ((variance + spread**2) if spread else 1)
+    return float(np.average(y, weights=weights)) - _mean_offset(model), spread
 
 
 def _mean_offset(model: bambi.Model) -> float:
@@ -82,13 +127,13 @@ def _mean_offset(model: bambi.Model) -> float:
 def _terms(parent: Any, centre: float, spread: float) -> dict[str, Any]:
     priors, reach = {}, np.zeros(1)
     for name, term in parent.common_terms.items():
-        x = term.data.reshape(len(term.data), -1)
+        x = columns_of(term)
         cell_means = parent.intercept_term is None and np.allclose(x.sum(axis=1), 1)
         sd = _slope_sds(x, spread) * (4 if cell_means else 1)
         reach = np.append(reach, sd * x.mean(axis=0))
         priors[name] = bambi.Prior("Normal", mu=centre * cell_means, sigma=sd)
     if parent.intercept_term:
-        sd = np.hypot(4 * WIDE * spread, np.linalg.norm(reach))
+        sd = np.hypot(LEVEL_SD * spread, np.linalg.norm(reach))
         priors["Intercept"] = bambi.Prior("Normal", mu=centre, sigma=float(sd))
     for name, term in parent.group_specific_terms.items():
         sd = _slope_sds(term.predictor.reshape(len(term.predictor), -1), spread)
@@ -113,6 +158,6 @@ def _parameters(model: bambi.Model, spread: float, given: Collection[str]) -> di
         return {"threshold": bambi.Prior("Normal", mu=cuts, sigma=WIDE, transform=ordered)}
     if link_of(model) != "identity":
         spread = float(np.sqrt(np.mean(outcomes(model)[0] ** 2)))
-    in_units = {"sigma", "b", *["nu"] * (family.name == "exgaussian")}
+    in_units = {"sigma", "b", "nu"} if family.name == "exgaussian" else {"sigma", "b"}
     wide = bambi.Prior("HalfStudentT", nu=4, sigma=WIDE * spread)
     return dict.fromkeys(sorted(in_units & names), wide)

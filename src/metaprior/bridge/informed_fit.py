@@ -2,20 +2,18 @@
 
 import logging
 from collections.abc import Mapping
-from copy import copy
 from dataclasses import replace
 from typing import Any, Protocol
 
 import bambi
 
-from metaprior.bridge.sampling import ATTEMPTS, convergence, sample
+from metaprior.bridge.guarded import KEPT as KEPT
+from metaprior.bridge.guarded import GuardedModel
+from metaprior.bridge.sampling import ATTEMPTS, convergence
 from metaprior.errors import ConvergenceError, MetapriorError
 from metaprior.spec.hyperpriors import Hyperprior
 
 log = logging.getLogger(__name__)
-
-KEPT = "kept__"
-"""Bambi leaves a computed `sigma` and its like out of the draws, so each has a twin named so."""
 
 
 class Joint(Protocol):
@@ -36,14 +34,12 @@ class Joint(Protocol):
         """Reasons to think that the draws lack a part of the posterior."""
 
 
-class InformedModel(bambi.Model):
+class InformedModel(GuardedModel):
     """A `bambi.Model` that remembers which of its priors were given."""
 
     given: Mapping[str, list[Hyperprior]]
     """The priors that the user gave, for each coefficient of a term, or for an SD."""
     joint: Joint | None = None
-    sharp = False
-    """Whether a prior is a mixture between whose components NUTS may fail to move."""
     spread = 0.0
     """The least that the default priors take for a sizeable change in the linear predictor."""
 
@@ -53,6 +49,11 @@ class InformedModel(bambi.Model):
         if self.joint is None:
             raise MetapriorError("Only a model with priors from mp.from_pilot has a mapping.")
         return self.joint.mapping
+
+    @property
+    def sharp(self) -> bool:
+        """Whether the joint prior is a mixture between whose parts NUTS may fail to move."""
+        return self.joint is not None and self.joint.sharp
 
     def fit(self, *arguments: Any, **options: Any) -> Any:
         """Draws from the posterior.
@@ -68,12 +69,6 @@ class InformedModel(bambi.Model):
         if self.sharp and options.get("inference_method") in ("vi", "laplace"):
             raise MetapriorError("A normal approximation cannot follow a sharp mixture. Use NUTS.")
         idata = super().fit(*arguments, **options)
-        if not hasattr(idata, "posterior"):
-            return idata
-        posterior = idata["posterior"].to_dataset()
-        twins = [name for name in posterior if name.startswith(KEPT)]
-        restored = {name.removeprefix(KEPT): posterior[name] for name in twins}
-        idata["posterior"] = posterior.assign(restored).drop_vars(twins)
         if self.sharp and (faults := convergence(idata).faults + self._missed_modes(idata)):
             log.warning("NUTS has not converged (%s), so it runs again.", "; ".join(faults))
             return self.converged(seed, progress)
@@ -81,16 +76,12 @@ class InformedModel(bambi.Model):
 
     def converged(self, seed: int | None, progress: bool, least_draws: int = 0) -> Any:
         """Draws that pass every check, at least so many in each chain, or a ConvergenceError."""
-        if not self.built:
-            self.build()
         # Moves between a sharp mixture's parts are rare, and draws cost less than compiling.
         attempts = tuple(
             replace(attempt, draws=max(least_draws, attempt.draws * (3 if self.sharp else 1)))
             for attempt in ATTEMPTS
         )
-        unchecked = copy(self)
-        unchecked.sharp = False
-        idata = sample(unchecked, seed=seed, progress=progress, attempts=attempts)
+        idata = self.sample(seed, progress, attempts)
         if faults := self._missed_modes(idata):
             raise ConvergenceError(
                 f"NUTS did not move between the parts of the prior: {'; '.join(faults)}. Fit the "

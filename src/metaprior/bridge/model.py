@@ -4,47 +4,49 @@ from dataclasses import dataclass
 from typing import Any
 
 import bambi
+import formulae
 import numpy as np
 import pandas as pd
 import pymc as pm
 
+from metaprior.bridge.coordinates import combined_prior
 from metaprior.bridge.families import RESPONSE, Reported, reported, response_columns
-from metaprior.bridge.priors import guided, term_prior
+from metaprior.bridge.guarded import GuardedModel
+from metaprior.bridge.priors import term_prior
 from metaprior.priors.arrays import Floats
 from metaprior.spec.formula import common_text, namespace, quoted, variable_name
-from metaprior.spec.groups import Group
+from metaprior.spec.groups import Group, Slope
 from metaprior.spec.hyperpriors import Hyperprior
 from metaprior.spec.response import Counts
 from metaprior.spec.scale_mixture import heterogeneity
 from metaprior.spec.specification import STUDENT_NU, Specification
+from metaprior.spec.spread import Spread
 
 ROW = "row__"
 
 
-def bambi_model(spec: Specification) -> bambi.Model:
+def bambi_model(spec: Specification) -> GuardedModel:
     table = response_columns(spec.response) | dict(spec.design.variables)
-    terms, priors = [common_text(spec.formula.right).removeprefix("1 + ")], dict[str, Any]()
-    for term in dict.fromkeys(spec.design.terms):
-        own = zip(spec.coefficients, spec.design.terms, strict=True)
-        priors[term] = term_prior([prior for prior, owner in own if owner == term])
-    if spec.design.terms == ("Intercept",):
-        y = spec.response.y - spec.design.offset
-        se = np.sqrt((y.var() + spec.response.variance.mean()) / len(y))
-        priors["Intercept"] = guided(priors["Intercept"], float(y.mean()), float(se))
-    for group in spec.groups:
-        slope, factor = _columns(spec, group)
-        table[factor] = _labels(group)[group.codes]
+    terms, priors = [common_text(spec.formula.right).removeprefix("1 + ")], _coefficients(spec)
+    functions, aliases = namespace() | {"reported__": reported}, {RESPONSE: "reported"}
+    for index, group in enumerate(spec.groups):
+        table[_factor(spec, group)] = _labels(group)[group.codes]
         if group.slope:
-            table[slope] = group.loading
-        terms.append(f"({f'0 + {quoted(slope)}' if group.slope else 1}|{quoted(factor)})")
-        priors[f"{slope}|{factor}"] = group_prior(spec.sds[group.key])
+            # A function of the user's own columns, so that new rows need no others.
+            table = dict(group.slope.design.variables) | table
+            functions[f"slope{index}__"] = Loading(group.slope)
+        term, name, label = _group_term(spec, index)
+        terms.append(term)
+        priors[name] = group_prior(spec.sds[group.key])
+        if label != name:
+            aliases[name] = label
     if not isinstance(spec.response, Counts):
         priors |= {key: scalar_prior(spec.sds[key]) for key in ("tau", "sigma") if key in spec.sds}
     elif spec.sds["tau"].fixed != 0:
         table[ROW] = np.arange(spec.rows)
         terms.append(f"(1|{ROW})")
         priors[f"1|{ROW}"] = group_prior(spec.sds["tau"], student=spec.heterogeneity != "normal")
-    model = bambi.Model(
+    model = GuardedModel(
         f"{RESPONSE} ~ {' + '.join(terms)}",
         pd.DataFrame(table),
         Reported(
@@ -54,13 +56,44 @@ def bambi_model(spec: Specification) -> bambi.Model:
         ),
         priors,
         auto_scale=False,
-        # Centring moves the intercept's prior to the moderators' means, which no flat prior minds.
-        center_predictors=any(p.key or p.flat for p in _intercepts(spec)),
-        extra_namespace=namespace() | {"reported__": reported},
+        center_predictors=False,
+        extra_namespace=functions,
     )
-    aliases = {name: variable_name(name) for name in priors if "/" in name}
-    model.set_alias(aliases | {RESPONSE: "reported"})
+    model.set_alias(aliases)
+    model.predictor = _predictor(spec)
     return model
+
+
+@dataclass(frozen=True, eq=False)
+class Loading:
+    """What a varying slope's effects multiply."""
+
+    slope: Slope
+
+    def __call__(self, *columns: pd.Series) -> Floats:
+        names = self.slope.design.variables
+        return self.slope.at(pd.DataFrame(dict(zip(names, map(np.asarray, columns), strict=True))))
+
+
+def _coefficients(spec: Specification) -> dict[str, Any]:
+    terms, priors = np.array(spec.design.terms), {}
+    # Bambi has the intercept first.
+    rows = spec.prior_rows[:, np.argsort(terms != "Intercept", kind="stable")]
+    for term in dict.fromkeys(spec.design.terms):
+        own = [spec.coefficients[j] for j in np.flatnonzero(terms == term)]
+        as_written = not any(prior.key or prior.flat for prior in own)
+        if as_written or spec.design.terms == ("Intercept",):
+            priors[term] = term_prior(own)
+        else:
+            priors[term] = combined_prior(own, rows[terms == term])
+    return priors
+
+
+def _predictor(spec: Specification) -> tuple[float, float]:
+    """A typical value of the linear predictor, and a sizeable change in it."""
+    seen = Spread.of(spec.response, spec.design.offset, tame=True)
+    level = np.median(spec.response.y - spec.design.offset)
+    return float(level), float(np.hypot(seen.sd, seen.error)) or 1.0
 
 
 def scalar_prior(prior: Hyperprior) -> bambi.Prior | float:
@@ -87,7 +120,7 @@ class StudentEffects:
 def starting_values(spec: Specification) -> dict[str, float]:
     """Flat priors start at 0 and 1, which may be far from data in other units."""
     y, values = spec.response.y - spec.design.offset, {}
-    if any(prior.flat for prior in _intercepts(spec)):
+    if spec.design.terms == ("Intercept",) and spec.coefficients[0].flat:
         values["Intercept"] = float(y.mean())
     tau = spec.sds["tau"].distribution
     if tau and not tau.proper and not isinstance(spec.response, Counts):
@@ -105,11 +138,11 @@ def read_draws(spec: Specification, idata: Any) -> tuple[Floats, Floats, tuple[F
 
     beta = np.hstack([np.zeros((count, 0)), *map(draws, dict.fromkeys(spec.design.terms))])
     names, effects = {"tau": f"1|{ROW}_sigma"} if isinstance(spec.response, Counts) else {}, []
-    for group in spec.groups:
-        slope, factor = _columns(spec, group)
-        names[group.key] = f"{slope}|{factor}_sigma"
-        order = posterior.indexes[f"{factor}__factor_dim"].get_indexer(_labels(group).astype(str))
-        effects.append(draws(f"{slope}|{factor}")[:, order])
+    for index, group in enumerate(spec.groups):
+        label = _group_term(spec, index)[2]
+        names[group.key] = f"{label}_sigma"
+        levels = posterior.indexes[posterior[label].dims[-1]]
+        effects.append(draws(label)[:, levels.get_indexer(_labels(group).astype(str))])
     sds = [
         draws(names.get(key, key)) if prior.fixed is None else np.full((count, 1), prior.fixed)
         for key, prior in spec.sds.items()
@@ -117,20 +150,27 @@ def read_draws(spec: Specification, idata: Any) -> tuple[Floats, Floats, tuple[F
     return beta, np.hstack(sds), tuple(effects)
 
 
-def _intercepts(spec: Specification) -> list[Hyperprior]:
-    return [prior for key, prior in spec.priors.items() if key == "Intercept"]
+def _factor(spec: Specification, group: Group) -> str:
+    """Each group term gets one column of labels: formulae would cross `a:b:c` in full."""
+    factor = group.name.rpartition("|")[2]
+    slopes = (other.slope.design for other in spec.groups if other.slope)
+    taken = [d.variables[factor] for d in (spec.design, *slopes) if factor in d.variables]
+    labels = _labels(group)[group.codes]
+    same = all(column.dtype == object and np.array_equal(column, labels) for column in taken)
+    return factor if same else f"{factor}_group"
 
 
-def _columns(spec: Specification, group: Group) -> tuple[str, str]:
-    """The names of a group term's slope and factor in Bambi's table.
-
-    Each term gets one column of labels: formulae would cross `a:b:c` in full.
-    """
-    slope, _, factor = group.name.rpartition("|")
-    if slope and group.slope and slope not in group.slope.design.variables:
-        slope = variable_name(slope) + "__"
-    factor = variable_name(factor)
-    return slope or "1", f"{factor}__" if factor in spec.design.variables else factor
+def _group_term(spec: Specification, index: int) -> tuple[str, str, str]:
+    """The term as it is written, Bambi's name for it, and the name of its draws."""
+    group = spec.groups[index]
+    factor, slope = _factor(spec, group), "1"
+    if group.slope:
+        slope = f"0 + slope{index}__({', '.join(map(quoted, group.slope.design.variables))})"
+    term = f"({slope}|{quoted(factor)})"
+    name = formulae.model_description(term).group_terms[0].name
+    # Bambi cannot give an alias to a term whose factor has two underscores in its name.
+    label = name if "__" in factor else f"{group.name.rpartition('|')[0] or 1}|{factor}"
+    return term, name, variable_name(label)
 
 
 def _labels(group: Group) -> np.ndarray:

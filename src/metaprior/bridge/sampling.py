@@ -1,16 +1,16 @@
 """NUTS by nutpie, tried again with safer settings until it has converged."""
 
 import logging
-import warnings
 from collections.abc import Callable
-from copy import copy
 from dataclasses import dataclass
+from time import perf_counter
 from typing import Any
 
-import bambi
 import numpy as np
+import nutpie
 import pymc as pm
 from arviz_stats.base import array_stats
+from pymc.backends.arviz import patch_nutpie_idata
 
 from metaprior.errors import ConvergenceError, MetapriorError
 
@@ -31,6 +31,7 @@ class Attempt:
     adaptation: str = "diag"
     centred: bool = False
     """Centred group effects suit groups that their data pin down."""
+    chains: int = CHAINS
 
 
 ATTEMPTS = (
@@ -85,11 +86,32 @@ def check_seed(seed: int | None) -> None:
         raise MetapriorError(f"A seed is a whole number from 0 up, not {seed!r}.")
 
 
+def options_of(attempt: Attempt, seed: int | None, progress: bool) -> dict[str, Any]:
+    """For `nutpie.sample`."""
+    return {
+        "draws": attempt.draws,
+        "tune": attempt.tune,
+        "chains": attempt.chains,
+        "target_accept": attempt.target_accept,
+        "adaptation": attempt.adaptation,
+        "seed": None if seed is None else int(np.random.default_rng(seed).integers(2**31)),
+        "progress_bar": progress,
+        "save_warmup": False,
+    }
+
+
 def until_converged(run: Callable[[Attempt], Any], attempts: tuple[Attempt, ...]) -> Any:
-    """The draws of the first attempt that converges, or else a ConvergenceError."""
+    """The draws of the first attempt that converges, or else a ConvergenceError.
+
+    `run` may itself raise one, to say that its attempt has failed.
+    """
     for attempt in attempts:
-        idata = run(attempt)
-        if not (faults := "; ".join(convergence(idata).faults)):
+        try:
+            idata = run(attempt)
+            faults = "; ".join(convergence(idata).faults)
+        except ConvergenceError as error:
+            faults = str(error)
+        if not faults:
             return idata
         log.warning("NUTS has not converged (%s).", faults)
     raise ConvergenceError(
@@ -99,7 +121,7 @@ def until_converged(run: Callable[[Attempt], Any], attempts: tuple[Attempt, ...]
 
 
 def sample(
-    model: bambi.Model | pm.Model,
+    model: pm.Model,
     *,
     seed: int | None = None,
     progress: bool = True,
@@ -108,27 +130,12 @@ def sample(
 ) -> Any:
     """Converged draws as a DataTree, or else a ConvergenceError."""
     check_seed(seed)
+    compiled = nutpie.compile_pymc_model(model, initial_points=initvals)
 
     def run(attempt: Attempt) -> Any:
-        options = {
-            "draws": attempt.draws,
-            "tune": attempt.tune,
-            "chains": CHAINS,
-            "random_seed": seed,
-            "progressbar": progress,
-            "initvals": initvals or None,
-            "compute_convergence_checks": False,
-            "nuts": {"target_accept": attempt.target_accept, "adaptation": attempt.adaptation},
-        }
-        if isinstance(model, pm.Model):
-            return pm.sample(model=model, nuts_sampler="nutpie", **options)
-        chosen = model
-        if attempt.centred:
-            chosen = copy(model)
-            chosen.noncentered, chosen.built = False, False
-        with warnings.catch_warnings():
-            # Bambi's own use of xarray is nothing that our users can act on.
-            warnings.filterwarnings("ignore", category=FutureWarning, module="bambi")
-            return chosen.fit(inference_method="nutpie", **options)
+        start = perf_counter()
+        idata = nutpie.sample(compiled, **options_of(attempt, seed, progress))
+        patch_nutpie_idata(idata, model, perf_counter() - start)
+        return idata
 
     return until_converged(run, attempts)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from metaprior.bridge.model import bambi_model, read_draws, starting_values
-from metaprior.bridge.sampling import ATTEMPTS, CHAINS, convergence, sample
+from metaprior.bridge.sampling import ATTEMPTS, CHAINS, convergence
 from metaprior.inference.accuracy import block_error
 from metaprior.inference.basis import Basis
 from metaprior.inference.posterior import Coefficients, Posterior
@@ -44,7 +44,7 @@ def sample_posterior(spec: Specification, seed: int | None, *, progress: bool) -
     model, start = bambi_model(spec), starting_values(spec)
     # Chains can have converged and still be too short to place the prior's tails.
     for attempts in (ATTEMPTS, ATTEMPTS[1:]):
-        idata = sample(model, seed=seed, progress=progress, initvals=start, attempts=attempts)
+        idata = model.sample(seed, progress, attempts, start)
         posterior = _from_draws(spec, idata)
         if posterior.error < TOLERANCE or len(posterior.sds) > CHAINS * attempts[0].draws:
             break

@@ -11,8 +11,9 @@ from metaprior.priors import text
 from metaprior.priors.arrays import Floats
 from metaprior.priors.distribution import Distribution
 from metaprior.priors.families import FLAT
-from metaprior.priors.links import IDENTITY, Link
+from metaprior.priors.links import IDENTITY, LINKS, Link
 from metaprior.priors.prior import Prior, require_support
+from metaprior.spec.prior_scale import Level, origin_of, scale_for
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,31 +67,24 @@ class Hyperprior:
         return f"{self.on.name}({written})" if carried else written
 
 
-def coefficient_priors(key: str, value: object, count: int, link: Link) -> list[Hyperprior]:
-    """A prior for each of a term's `count` coefficients."""
-    if isinstance(value, Prior):
-        return [Hyperprior(value.distribution, scale_for(key, value, link))] * count
-    if isinstance(value, str) and link is not IDENTITY and value.startswith(f"{link.name}("):
+def coefficient_priors(
+    key: str, value: object, count: int, link: Link, level: Level | None = None
+) -> list[Hyperprior]:
+    """A prior for each of a term's `count` coefficients. `level` is for a term that sets one."""
+    origin = origin_of(value)
+    prior = origin.prior if origin else value
+    if isinstance(prior, Prior):
+        return [Hyperprior(prior.distribution, scale_for(key, prior, link, origin, level))] * count
+    if isinstance(value, str) and (name := value.partition("(")[0]) in LINKS:
         # The text that `Hyperprior.text` writes for a prior in natural units.
-        natural = Prior(value.removeprefix(link.name))
-        return coefficient_priors(key, natural, count, link)
+        natural = text.parse(value.removeprefix(name))
+        return [Hyperprior(natural, require_support(natural, name))] * count
     return _read(key, value, count)
 
 
-def scale_for(key: str, prior: Prior, link: Link) -> Link:
-    """The scale to which a Prior is carried when it is given for the coefficient `key`."""
-    if key == "Intercept":
-        return require_support(prior.distribution, link.name)
-    if link is not IDENTITY and prior.link != "identity" and prior.sources.formula:
-        raise MetapriorError(
-            f"The prior for {key!r} is in natural units, but a slope is a difference on the "
-            f"{link.name} scale. For a ratio, pass prior.to_bambi('{prior.link}'); to use it as it "
-            "stands, pass prior.to_bambi('identity')."
-        )
-    return IDENTITY
-
-
 def sd_prior(key: str, value: object) -> Hyperprior:
+    if origin := origin_of(value):
+        value = origin.prior
     prior = Hyperprior(value.distribution) if isinstance(value, Prior) else _read(key, value, 1)[0]
     lowest = prior.distribution.support[0] if prior.distribution else prior.fixed or 0
     if lowest < 0:

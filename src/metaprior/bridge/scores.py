@@ -1,13 +1,10 @@
-"""A change of variable under which a sampler meets no valley between a mixture's components.
+"""A change of variable that helps a sampler that is not ours across a mixture's valleys.
 
-Data in conflict with a sharp mixture give a posterior of two modes, and NUTS may never cross from
-one to the other. On the scale of the prior's own normal scores, the prior is N(0, 1) and the
-likelihood keeps its single peak. Where the likelihood is roughly known, the scores are those of the
-rough posterior, which is better still. The change is a spline with an exact Jacobian, so how
-closely it follows any scores affects only the sampler's speed.
+On the scale of the prior's own normal scores, the prior is N(0, 1) and the likelihood keeps its
+single peak. The change is a spline with an exact Jacobian, so how closely it follows the scores
+affects only the sampler's speed. Our own models do better: see `modes`.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,31 +19,11 @@ from metaprior.priors.links import Link
 
 type Tensor = Any
 
-_SHARP = 4.0
-"""The rate of change of log(dx/du) from which modes can hide. A Cauchy prior stays just below."""
 _STEP = 0.05
 """The most by which the log density changes from knot to knot."""
 _DEPTH = 25.0
 """How far below its top the log density is followed, so that a gap keeps some width in u."""
 _MOST_KNOTS = 10_000
-
-
-@dataclass(frozen=True)
-class Guide:
-    """A rough normal likelihood, on the scale `link`."""
-
-    value: float
-    se: float
-    link: Link
-
-
-def is_sharp(distribution: Distribution, on: Link) -> bool:
-    """Whether a mixture's density falls off a cliff, or has a gap, within its central 99.7%."""
-    if distribution.size == 1:
-        return False
-    scores = np.linspace(-3, 3, 121)
-    x = distribution.ppf(special.ndtr(scores), on)
-    return bool((np.abs(np.diff(np.log(np.diff(x)))) > _SHARP * (scores[1] - scores[0])).any())
 
 
 class NormalScores(Transform):
@@ -55,8 +32,8 @@ class NormalScores(Transform):
     name = "scores"
     ndim_supp = 0
 
-    def __init__(self, distribution: Distribution, on: Link, guide: Guide | None = None) -> None:
-        x, slopes = _knots(distribution, on, guide)
+    def __init__(self, distribution: Distribution, on: Link) -> None:
+        x, slopes = _knots(distribution, on)
         changes = np.diff(np.log(slopes))
         steps = np.diff(x) / slopes[:-1] / special.exprel(changes)
         u = np.append(0, np.cumsum(steps))
@@ -86,20 +63,15 @@ class NormalScores(Transform):
 
 
 @np.errstate(all="ignore")
-def _knots(distribution: Distribution, on: Link, guide: Guide | None) -> tuple[Floats, Floats]:
+def _knots(distribution: Distribution, on: Link) -> tuple[Floats, Floats]:
     """Values, and the slope of the value in its normal score, close where the density changes."""
 
     def log_density(x: Floats) -> Floats:
         logs = distribution.logpdf(x, on)
-        if guide:
-            z = x if on is guide.link else guide.link.forward(on.inverse(x))
-            logs = logs - 0.5 * ((z - guide.value) / guide.se) ** 2
         return np.fmax(logs - np.nanmax(logs), -_DEPTH)
 
     steps = np.linspace(-6, 6, 121)
     x = distribution.ppf(special.ndtr(steps), on)
-    if guide:
-        x = np.append(x, on.forward(guide.link.inverse(guide.value + guide.se * steps)))
     x = x[np.isfinite(x)]
     x = np.union1d(x, np.linspace(x.min(), x.max(), 200))
     for _ in range(30):

@@ -1,0 +1,212 @@
+"""The bambi.Model that we hand out: sampled in good coordinates, and under every mode."""
+
+import warnings
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import cache
+from time import perf_counter
+from typing import Any
+
+import bambi
+import numpy as np
+import nutpie
+import pymc as pm
+import xarray as xr
+from bambi.backend.utils import noncentered_default_for
+from pymc.backends.arviz import patch_nutpie_idata
+
+from metaprior.bridge.coordinates import HIDDEN, Coordinates, label_of, terms_of
+from metaprior.bridge.lines import Lines, turning_terms
+from metaprior.bridge.memory import remember_rows
+from metaprior.bridge.modes import choices_in, require_few_runs, sample_pieces
+from metaprior.bridge.priors import Tensor
+from metaprior.bridge.sampling import ATTEMPTS, Attempt, check_seed, options_of, until_converged
+from metaprior.errors import MetapriorError
+from metaprior.spec.formula import variable_name
+
+KEPT = "kept__"
+"""Bambi leaves a computed `sigma` and its like out of the draws, so each has a twin named so."""
+_FIT_ARGUMENTS = ("draws", "tune", "discard_tuned_samples", "omit_offsets")
+
+
+class GuardedModel(bambi.Model):
+    """A `bambi.Model` whose draws depend neither on its moderators' units nor on a chain's luck."""
+
+    predictor: tuple[float, float] = (0.0, 1.0)
+    """A typical value of the main linear predictor, and a sizeable change in it."""
+    moving_thresholds = False
+    """Whether an ordinal model's prior for its thresholds holds at the moderators' means."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        remember_rows(self)
+        for owner in (self.response_term, *self._terms()):
+            if "/" in owner.name:
+                owner.alias = variable_name(owner.name)
+
+    def build(self) -> None:
+        # Bambi makes one term at a time. For now, each gets a prior that makes them all at once.
+        stand_ins = []
+        for part in self._regressions():
+            coordinates = Coordinates.of(part)
+            owners, thresholds = terms_of(part), None
+            if part.is_parent and self.moving_thresholds:
+                owners.append(self.parameters["threshold"])
+                thresholds = owners[-1].prior
+            predictor = self.predictor if part.is_parent else (0.0, 1.0)
+            maker = _AllTerms(self, coordinates, predictor, thresholds)
+            stand_ins += [(owner, owner.prior, bambi.Prior("", dist=maker)) for owner in owners]
+        for part in self.conditional_parameters.values():
+            for terms in turning_terms(part):
+                lines = Lines(self, terms, noncentered=noncentered_default_for(self, part.name))
+                stand_ins += [(term, term.prior, lines.stand_in()) for term in terms]
+        try:
+            for owner, _, stand_in in stand_ins:
+                owner.prior = stand_in
+            super().build()
+        finally:
+            for owner, prior, _ in stand_ins:
+                owner.prior = prior
+
+    def fit(self, *arguments: Any, **options: Any) -> Any:
+        """Bambi's own `fit`, unless a mixture prior could hide a mode from it.
+
+        Then nutpie samples each piece of the mixture, with at least the draws and tuning that were
+        asked for, and draws that have not converged are never returned.
+        """
+        if not self.built:
+            self.build()
+        if not choices_in(self.backend.model):
+            return _with_kept(super().fit(*arguments, **options))
+        options = dict(zip(_FIT_ARGUMENTS, arguments, strict=False)) | options
+        if options.get("inference_method") in ("vi", "laplace"):
+            raise MetapriorError("A normal approximation cannot follow a sharp mixture. Use NUTS.")
+        seed = options.get("random_seed")
+        if seed is not None and not isinstance(seed, int):
+            seed = int(np.random.default_rng(seed).integers(2**31))
+        idata = self.sample(
+            seed,
+            options.get("progressbar", True),
+            tuple(_at_least(attempt, options) for attempt in ATTEMPTS),
+            omit_offsets=options.get("omit_offsets", True),
+        )
+        if options.get("include_response_params"):
+            self.predict(idata)
+        if (options.get("idata_kwargs") or {}).get("log_likelihood"):
+            self.compute_log_likelihood(idata)
+        return idata
+
+    def sample(
+        self,
+        seed: int | None,
+        progress: bool,
+        attempts: tuple[Attempt, ...] = ATTEMPTS,
+        initvals: dict[str, Any] | None = None,
+        *,
+        omit_offsets: bool = True,
+    ) -> Any:
+        """Draws by nutpie that have converged, or else a ConvergenceError."""
+        check_seed(seed)
+        if not self.built:
+            self.build()
+        require_few_runs(choices_in(self.backend.model))
+
+        @cache
+        def compiled(centred: bool) -> tuple[bambi.Model, Any]:
+            model = self._centred() if centred else self
+            pymc = model.backend.model
+            # The likelihood's parameters would take a value for every row and draw.
+            computed = {v.name for v in pymc.deterministics} & set(model.family.likelihood.params)
+            names = [v.name for v in pymc.unobserved_RVs if v.name not in computed]
+            return model, nutpie.compile_pymc_model(pymc, var_names=names, initial_points=initvals)
+
+        def run(attempt: Attempt) -> Any:
+            model, function = compiled(attempt.centred and self._has_groups())
+            pymc, start = model.backend.model, perf_counter()
+            if choices_in(pymc):
+                idata = sample_pieces(pymc, function, attempt, seed, progress=progress)
+            else:
+                idata = nutpie.sample(function, **options_of(attempt, seed, progress))
+            patch_nutpie_idata(idata, pymc, perf_counter() - start)
+            with warnings.catch_warnings():
+                # Bambi's own use of xarray is nothing that our users can act on.
+                warnings.filterwarnings("ignore", category=FutureWarning, module="bambi")
+                return _with_kept(model.backend._clean_results(idata, omit_offsets, False))
+
+        return until_converged(run, attempts)
+
+    def compute_log_prior(self, idata: Any, inplace: bool = True) -> Any:
+        """As in Bambi, which would pass over the terms that are computed from other variables."""
+        if not self.built:
+            self.build()
+        found, posterior = xr.Dataset(), idata["posterior"].to_dataset()
+        if any(rv.name in posterior for rv in self.backend.model.free_RVs):
+            found = super().compute_log_prior(idata, inplace=False)["log_prior"].to_dataset()
+            found = found.drop_vars([name for name in found if name.endswith(f"_block{HIDDEN}")])
+        for part in self._regressions():
+            found = found.assign(Coordinates.of(part).log_priors(posterior))
+        result = idata if inplace else idata.copy(deep=True)
+        result["log_prior"] = found
+        return None if inplace else result
+
+    def _terms(self) -> list[Any]:
+        return [
+            term for part in self.conditional_parameters.values() for term in part.terms.values()
+        ]
+
+    def _regressions(self) -> list[Any]:
+        return [part for part in self.conditional_parameters.values() if part.common_terms]
+
+    def _has_groups(self) -> bool:
+        return any(part.group_specific_terms for part in self.conditional_parameters.values())
+
+    def _centred(self) -> "GuardedModel":
+        model = copy(self)
+        model.noncentered = False
+        model.build()
+        return model
+
+
+@dataclass(frozen=True, eq=False)
+class _AllTerms:
+    """Makes all of a formula's coefficients when Bambi asks for the first."""
+
+    model: bambi.Model
+    coordinates: Coordinates
+    predictor: tuple[float, float]
+    thresholds: bambi.Prior | None
+
+    def __call__(self, name: str, dims: Any = None) -> Tensor:
+        pymc = pm.modelcontext(None)
+        if name not in pymc.named_vars:
+            ordinal = self.thresholds is not None
+            beta = self.coordinates.make(self.model, *self.predictor, centre=ordinal)
+            if self.thresholds is not None:
+                label = label_of(self.model.parameters["threshold"])
+                family = getattr(pm, self.thresholds.name)
+                cuts = family(label + HIDDEN, **self.thresholds.args, dims=dims)
+                cuts = cuts + beta @ self.coordinates.matrix.mean(axis=0)
+                pm.Deterministic(KEPT + label, cuts, dims=dims)
+                pm.Deterministic(label, cuts, dims=dims)
+        return pymc[name]
+
+
+def _at_least(attempt: Attempt, options: dict[str, Any]) -> Attempt:
+    """The attempt, raised to what the options of Bambi's `fit` ask for."""
+    accept = options.get("target_accept") or (options.get("nuts") or {}).get("target_accept", 0)
+    return replace(
+        attempt,
+        target_accept=max(attempt.target_accept, accept),
+        tune=max(attempt.tune, options.get("tune") or 0),
+        draws=max(attempt.draws, options.get("draws") or 0),
+        chains=max(attempt.chains, options.get("chains") or 0),
+    )
+
+
+def _with_kept(idata: Any) -> Any:
+    if hasattr(idata, "posterior"):
+        posterior = idata["posterior"].to_dataset()
+        twins = [name for name in posterior if name.startswith(KEPT)]
+        restored = {name.removeprefix(KEPT): posterior[name] for name in twins}
+        idata["posterior"] = posterior.assign(restored).drop_vars(twins)
+    return idata

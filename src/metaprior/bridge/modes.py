@@ -1,0 +1,143 @@
+"""NUTS under mixture priors: a run for each piece, and the runs mixed by their evidence.
+
+    posterior = sum over pieces k of Z[k] * posterior[k] / sum(Z),
+
+where Z[k] is the integral of the likelihood times the piece, with its prior weight. No chain has
+to cross from one mode to another. The model is compiled once, with the piece as data.
+"""
+
+import ctypes
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+import nutpie
+import pymc as pm
+import xarray as xr
+from scipy import special
+
+from metaprior.bridge.evidence import LogRatio, Run, log_ratio
+from metaprior.bridge.pieces import Choice
+from metaprior.bridge.sampling import Attempt, Convergence, convergence, options_of
+from metaprior.errors import ConvergenceError, MetapriorError
+from metaprior.priors.arrays import Floats, Integers
+
+MOST_RUNS = 64
+WEIGHT_DRAWS = 1600
+"""Each piece's weight has to be known as well as so many independent draws would tell it."""
+NEGLIGIBLE = 1e-4
+"""The weight below which a piece is left out: less than one of the draws."""
+ROUGH_R_HAT = 1.1
+"""Enough to show that a piece is negligible, when that is so a thousand times over."""
+
+
+def choices_in(model: pm.Model) -> list[Choice]:
+    """One for each variable whose prior is in pieces."""
+    return [rv.tag.choice for rv in model.free_RVs if hasattr(rv.tag, "choice")]
+
+
+def require_few_runs(choices: Sequence[Choice]) -> None:
+    runs = prod(choice.count ** choice.index.get_value().size for choice in choices)
+    if runs > MOST_RUNS:
+        raise MetapriorError(
+            f"These mixture priors allow {runs:,} separate modes, and NUTS can weigh at most "
+            f"{MOST_RUNS}. Give fewer coefficients a mixture, or give them a StudentT instead."
+        )
+
+
+def sample_pieces(
+    model: pm.Model, compiled: Any, attempt: Attempt, seed: int | None, *, progress: bool
+) -> Any:
+    """Draws under the whole prior. `compiled` is nutpie's form of the model.
+
+    It raises ConvergenceError if a piece that matters has not converged or cannot be weighed.
+    """
+    rng, trees, runs = np.random.default_rng(seed), [], []
+    order = _small_variables_first(model, compiled)
+    for data in _combinations(choices_in(model)):
+        chosen = compiled.with_data(**data)
+        options = options_of(attempt, int(rng.integers(2**31)), progress)
+        tree = nutpie.sample(chosen, store_unconstrained=True, **options)
+        draws = tree["sample_stats"]["unconstrained_draw"].to_numpy()[..., order]
+        trees.append(tree)
+        runs.append(Run(draws, partial(_log_density, chosen, np.argsort(order))))
+    return _mixed(trees, _weights(runs, [convergence(tree) for tree in trees]), rng)
+
+
+def _combinations(choices: Sequence[Choice]) -> Iterator[dict[str, Integers]]:
+    """Every way to pick a piece for each element of each variable."""
+    require_few_runs(choices)
+    ways = []
+    for choice in choices:
+        shape = choice.index.get_value().shape
+        picks = product(range(choice.count), repeat=prod(shape))
+        ways.append([(choice.index.name, np.reshape(pick, shape)) for pick in picks])
+    return map(dict, product(*ways))
+
+
+def _small_variables_first(model: pm.Model, compiled: Any) -> Integers:
+    sizes = [prod(compiled.shapes[value.name]) for value in model.value_vars]
+    return np.argsort(np.repeat(sizes, sizes), kind="stable")
+
+
+def _log_density(compiled: Any, order: Integers, points: Floats) -> Floats:
+    """By the function that nutpie itself calls, which spares a second compilation."""
+    function, pointer = compiled.compiled_logp_func.ctypes, ctypes.POINTER(ctypes.c_double)
+    point, gradient, value = np.empty(len(order)), np.empty(len(order)), np.empty(1)
+    buffers = [array.ctypes.data_as(pointer) for array in (point, gradient, value)]
+    values = np.empty(len(points))
+    for index, each in enumerate(points[:, order]):
+        point[:] = each
+        failed = function(len(point), *buffers, compiled.user_data.ctypes.data)
+        values[index] = -np.inf if failed else value[0]
+    return values
+
+
+def _weights(runs: list[Run], diagnostics: list[Convergence]) -> Floats:
+    if not all(np.ptp(run.draws, axis=1).all() for run in runs):
+        raise ConvergenceError("a chain never moved under one piece of a mixture prior")
+    reference = max(runs, key=lambda run: np.median(run.heights))
+    ratios = [LogRatio(0, 0, 0) if run is reference else log_ratio(run, reference) for run in runs]
+    logs = np.array([ratio.value for ratio in ratios])
+    total = special.logsumexp(logs)
+    most = np.array([ratio.most for ratio in ratios]) - total
+    kept = most > np.log(NEGLIGIBLE)
+    for matters, bound, found in zip(kept, most, diagnostics, strict=True):
+        excused = not matters and bound < np.log(NEGLIGIBLE / 1000) and found.r_hat < ROUGH_R_HAT
+        if found.faults and not excused:
+            raise ConvergenceError(f"under one piece of a mixture prior, {found.faults[0]}")
+    errors = np.array([ratio.error for ratio in ratios])[kept]
+    if not np.isfinite(errors).all():
+        raise ConvergenceError("the pieces of a mixture prior give posteriors too unlike to weigh")
+    weights = np.where(kept, np.exp(logs - total), 0)
+    weights, shares = weights / weights.sum(), weights[kept] / weights.sum()
+    variances = (np.diag(shares) - np.outer(shares, shares)) ** 2 @ errors**2
+    if (variances > shares * (1 - shares) / WEIGHT_DRAWS + NEGLIGIBLE**2).any():
+        raise ConvergenceError(
+            f"a mixture prior's pieces can only be weighed to within {variances.max() ** 0.5:.2g}"
+        )
+    return weights
+
+
+def _mixed(trees: list[Any], weights: Floats, rng: np.random.Generator) -> Any:
+    """Each chain has every piece's share of its draws, at random places but in their own order."""
+    chains, draws = (trees[0]["posterior"].sizes[dim] for dim in ("chain", "draw"))
+    levels = (np.arange(draws) + (np.arange(chains)[:, None] + 0.5) / chains) / draws
+    pieces = rng.permuted(np.searchsorted(np.cumsum(weights), levels), axis=1)
+    places = np.zeros_like(pieces)
+    for index in range(len(trees)):
+        places[pieces == index] = np.cumsum(pieces == index, axis=1)[pieces == index] - 1
+    groups = {}
+    for group in ("posterior", "sample_stats"):
+        first = trees[0][group].to_dataset().drop_dims("unconstrained_parameter", errors="ignore")
+        values = {
+            name: np.stack([tree[group][name].to_numpy() for tree in trees])[
+                pieces, np.arange(chains)[:, None], places
+            ]
+            for name in first.data_vars
+        }
+        groups[group] = first.copy(data=values)
+    return xr.DataTree.from_dict(groups)
