@@ -10,7 +10,7 @@ from metaprior.registry.contents import NUMERIC, Columns, Metadata, Row, conform
 from metaprior.registry.draft import Draft, keyed
 from metaprior.registry.ids import is_digest
 from metaprior.registry.intake import Cells, Offer, cells_of, rows_of
-from metaprior.registry.repeats import Sheet, unseen
+from metaprior.registry.repeats import Sheet, unseen, with_values_of
 from metaprior.registry.store import Revision, Store, Version, value_column
 from metaprior.tables.labels import column_named, folded
 from metaprior.tables.units import stated_units
@@ -21,7 +21,7 @@ type Description = dict[str, str]
 
 def adding(store: Store, offer: Offer, given: Description) -> Draft:
     head = store.revision()
-    if offer.table.columns.empty or (offer.table.empty and not offer.types):
+    if offer.table.columns.empty or (offer.table.empty and not offer.exported):
         raise MetapriorError("The table has no studies. It needs columns, and a row a study.")
     metadata = _described(_merged(head.metadata, offer.metadata), given)
     if column := value_column(head.metadata, head.columns):
@@ -34,11 +34,11 @@ def adding(store: Store, offer: Offer, given: Description) -> Draft:
     metadata = replace(metadata, units=head.metadata.units or next(iter(stated), None))
     names = list(cells)
     made = _made_keys(rows, cells) if head.number else set()
-    put, notes = unseen(store, head, Sheet(keyed(rows), columns, names, made))
+    put, notes, same_values = unseen(store, head, Sheet(keyed(rows), columns, names, made))
     if len(rows) > (distinct := len({row[0] for row in rows})):
         notes.append(f"Stored once: {counted(len(rows) - distinct, 'row')} repeated with its id.")
     draft = Draft(metadata, columns, put, notes=[*offer.notes, *notes])
-    return _checked(store, head, draft, names, confirmed=bool(stated))
+    return _checked(store, head, draft, names, same_values, confirmed=bool(stated))
 
 
 def updating(store: Store, offer: Offer | None, given: Description) -> Draft:
@@ -48,7 +48,7 @@ def updating(store: Store, offer: Offer | None, given: Description) -> Draft:
         if not given:
             raise MetapriorError("Nothing to update. Give corrected rows, or a new description.")
         draft = Draft(checks.completed(metadata, head.columns), head.columns)
-        return _checked(store, head, draft, (), confirmed=True)
+        return _checked(store, head, draft, (), (), confirmed=True)
     if not {"id", "study"} & set(map(folded, offer.table.columns)):
         raise MetapriorError("The table needs an id column, to say which studies it corrects.")
     rows, columns, cells = _rows(head, offer, metadata)
@@ -86,7 +86,8 @@ def updating(store: Store, offer: Offer | None, given: Description) -> Draft:
         notes.append(f"Restored: {listed([known[key].row[0] for key in past])}.")
     replaced = {key: known[key] for key in put}
     draft = Draft(metadata, columns, put, replaced=replaced, notes=[*offer.notes, *notes])
-    return _checked(store, head, draft, names, confirmed=bool(stated))
+    same_values = with_values_of(store, head, columns, put.values())
+    return _checked(store, head, draft, names, same_values, confirmed=bool(stated))
 
 
 def retracting(store: Store, ids: Sequence[object]) -> Draft:
@@ -161,7 +162,13 @@ def _require_converted_to_restore(
 
 
 def _checked(
-    store: Store, head: Revision, draft: Draft, names: Sequence[str], *, confirmed: bool
+    store: Store,
+    head: Revision,
+    draft: Draft,
+    names: Sequence[str],
+    same_values: Sequence[Version],
+    *,
+    confirmed: bool,
 ) -> Draft:
     """The draft, held against the rows that stay, and with its look-alikes."""
     metadata, columns, new = draft.metadata, draft.columns, list(draft.put.values())
@@ -179,7 +186,7 @@ def _checked(
         at = list(columns).index(column)
         if not confirmed:
             checks.require_usual_size(metadata, store.some_values(), new, at)
-        found = store.with_values(columns, {row[at] for row in new} - {None})
+        found = [version for version in same_values if version.until > head.number]
         old = [v.row for v in sorted(found, key=lambda v: v.position) if v.key not in draft.put]
     shared = columns if draft.replaced else names
     pairs = checks.look_alikes(old, new, metadata, columns, shared)

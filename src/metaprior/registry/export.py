@@ -102,6 +102,7 @@ def _descriptor(contents: Contents) -> dict:
         "schema": {"fields": fields, "primaryKey": "id"},
     }
     own = {"format": FORMAT, "collection": contents.name, "revision": contents.revision}
+    own["studies"] = len(contents.rows)
     return {
         "name": re.sub(r"[^-a-z0-9._]+", "-", contents.name),
         "profile": "tabular-data-package",
@@ -112,10 +113,10 @@ def _descriptor(contents: Contents) -> dict:
 
 
 def _first_descriptor(contents: Contents) -> dict:
-    """As metaprior 0.1.0 wrote it: with no dialect, and no apostrophes in the fields' names."""
+    """As metaprior 0.1.0 wrote it: no dialect, no count, and no apostrophes in fields' names."""
     descriptor = _descriptor(contents)
     resource = descriptor["resources"][0]
-    del resource["dialect"]
+    del resource["dialect"], descriptor["metaprior"]["studies"]
     resource["schema"]["fields"] = [{"name": n, "type": t} for n, t in contents.columns.items()]
     return descriptor
 

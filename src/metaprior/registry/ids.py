@@ -11,10 +11,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from metaprior.registry.contents import Columns, Row, as_text
+from metaprior.registry.contents import as_text
 from metaprior.tables.labels import folded, text_of
 
-DIGEST_GLOB = f"s{'[0-9a-f]' * 12}*"
 _DIGEST = re.compile(r"s[0-9a-f]{12}(-\d+)?")
 
 
@@ -23,13 +22,11 @@ def is_digest(key: str) -> bool:
     return bool(_DIGEST.fullmatch(key))
 
 
-def is_made(row: Row, columns: Columns) -> bool:
-    """Whether a row's id is one that its cells, or its `study` cell, would have given it."""
-    key = folded(row[0])
-    studies = [
-        folded(cell) for name, cell in zip(columns, row, strict=True) if folded(name) == "study"
-    ]
-    return is_digest(key) or key in studies or re.sub(r"-\d+$", "", key) in studies
+def is_made(key: str, study: object) -> bool:
+    """Whether a key is one that its row's cells, or its `study` cell, would have given it."""
+    if study is None:
+        return is_digest(key)
+    return is_digest(key) or folded(study) in (key, re.sub(r"-\d+$", "", key))
 
 
 def ids_for(cells: dict[str, Sequence[Any]], count: int) -> list[str]:

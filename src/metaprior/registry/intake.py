@@ -36,6 +36,8 @@ class Offer:
     metadata: Metadata = field(default_factory=Metadata)
     types: Columns = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    exported: bool = False
+    """Whether it is a whole collection from a registry, which may have no rows left."""
 
 
 def offer_of(source: Source, **reading: Unpack[ReadOptions]) -> Offer:
@@ -65,7 +67,12 @@ def _from_package(path: Path) -> Offer:
         if "metaprior" in descriptor:
             table = table.map(package.unguarded).rename(columns=package.unguarded)
             types = {package.unguarded(name): kind for name, kind in types.items()}
-    return replace(_from_table(table), metadata=package.metadata_of(descriptor), types=types)
+    return replace(
+        _from_table(table),
+        metadata=package.metadata_of(descriptor),
+        types=types,
+        exported="metaprior" in descriptor,
+    )
 
 
 def _from_table(source: Any) -> Offer:

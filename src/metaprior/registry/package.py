@@ -165,7 +165,7 @@ def read_rows(path: Path, schema: Sequence[tuple[str, str]]) -> tuple[Columns, l
     content = limits.file_bytes(path)
     try:
         text = io.StringIO(content.decode("utf-8-sig"), newline="")
-        header, *lines = filter(None, csv.reader(text, strict=True))
+        header, *lines = [line for line in csv.reader(text, strict=True) if any(line)] or [[]]
     except (ValueError, csv.Error) as error:
         raise damaged(path, error) from None
     limits.check_shape(len(lines), len(schema), str(path))

@@ -8,11 +8,11 @@ judged with the rest of their sheet, and are refused where it leaves a doubt.
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from metaprior.errors import MetapriorError, counted, listed
 from metaprior.registry import ids
-from metaprior.registry.contents import Columns, Row
+from metaprior.registry.contents import NUMERIC, Columns, Row
 from metaprior.registry.database import CURRENT
 from metaprior.registry.draft import alike
 from metaprior.registry.resemblance import fingerprints, resemblance
@@ -39,17 +39,26 @@ class Sheet:
         return [name for name in self.given if name != "id"]
 
 
-def unseen(store: Store, head: Revision, sheet: Sheet) -> tuple[dict[str, Row], list[str]]:
-    """The new rows, and notes. An old file brings back nothing that was corrected or retracted."""
+class Unseen(NamedTuple):
+    rows: dict[str, Row]
+    notes: list[str]
+    same_values: list[Version]
+    """Stored versions that share their quantity's value with one of the rows."""
+
+
+def unseen(store: Store, head: Revision, sheet: Sheet) -> Unseen:
+    """An old file brings back nothing that was corrected or retracted."""
     if not head.number:
-        return sheet.rows, []
+        return Unseen(sheet.rows, [], [])
     unnamed = {k: row for k, row in sheet.rows.items() if k in sheet.made and ids.is_digest(k)}
     named = {key: row for key, row in sheet.rows.items() if key not in unnamed}
     repeated = _by_name(store, sheet, named)
     if unnamed:
         repeated |= _by_cells(store, sheet, unnamed, repeated)
+    new = {key: row for key, row in sheet.rows.items() if key not in repeated}
+    same_values = with_values_of(store, head, sheet.columns, new.values())
     if newly_named := [row for key, row in named.items() if key not in repeated]:
-        _require_not_renamed(store, head, sheet, newly_named, repeated)
+        _require_not_renamed(store, sheet, newly_named, repeated, same_values)
 
     stale = [version.row[0] for version in repeated.values() if version.until != CURRENT]
     notes = []
@@ -60,7 +69,20 @@ def unseen(store: Store, head: Revision, sheet: Sheet) -> tuple[dict[str, Row], 
             f"Not brought back, having been corrected or retracted since: {listed(stale)}. "
             "To restore a row, use update."
         )
-    return {key: row for key, row in sheet.rows.items() if key not in repeated}, notes
+    return Unseen(new, notes, same_values)
+
+
+def with_values_of(
+    store: Store, head: Revision, columns: Columns, rows: Collection[Row]
+) -> list[Version]:
+    """At least the stored versions that may be twins of these rows. Few have to be parsed."""
+    column = value_column(head.metadata, head.columns)
+    if not (head.number and rows):
+        return []
+    if column is None or columns[column] not in NUMERIC:
+        return _versions(store.histories(columns))
+    at = list(columns).index(column)
+    return store.with_values(columns, {row[at] for row in rows} - {None})
 
 
 def _by_name(store: Store, sheet: Sheet, rows: dict[str, Row]) -> dict[str, Version]:
@@ -158,32 +180,35 @@ def _require_unlike(store: Store, sheet: Sheet, rows: list[Row], studies: Histor
 
 
 def _require_not_renamed(
-    store: Store, head: Revision, sheet: Sheet, rows: list[Row], repeated: dict[str, Version]
+    store: Store,
+    sheet: Sheet,
+    rows: list[Row],
+    repeated: dict[str, Version],
+    same_values: list[Version],
 ) -> None:
     """Refuse an earlier sheet in which ids have been added or dropped, or a `study` respelt.
 
     Between two ids that the user chose, equal cells only make look-alikes.
     """
     study = next((name for name in sheet.columns if folded(name) == "study"), None)
-    if not (sheet.made or study or store.has_key_like(ids.DIGEST_GLOB)):
-        return
+    place = list(sheet.columns).index(study) if study else None
     present = {version.key for version in repeated.values()}
     figures = [name for name in sheet.compared if name != study]
+
+    def label(row: Row) -> object:
+        return None if place is None else row[place]
 
     def absent(versions: Sequence[Version]) -> list[Version]:
         return [
             version
             for version in versions
             if version.key not in present
-            and (sheet.made or ids.is_made(version.row, sheet.columns))
+            and (sheet.made or ids.is_made(version.key, label(version.row)))
         ]
 
     # Most new rows have no twin, which a look at those with their values is enough to show.
-    if column := value_column(head.metadata, sheet.columns):
-        values = {row[list(sheet.columns).index(column)] for row in rows}
-        suspects = absent(store.with_values(sheet.columns, values - {None}, past=True))
-        if None not in values and not resemblance(rows, suspects, sheet.columns, figures).twins:
-            return
+    if not resemblance(rows, absent(same_values), sheet.columns, figures).twins:
+        return
     studies = store.histories(sheet.columns)
     stored = absent(_versions(studies))
     like = resemblance(rows, stored, sheet.columns, figures)
@@ -198,11 +223,10 @@ def _require_not_renamed(
         if size > 1 and (same[number] > size / 2 or similar[number] == size)
     }
     renamed = {key: at for key, at in like.twins.items() if studies[key][0].since in again}
-    if study in sheet.given:
-        at = list(sheet.columns).index(study)
-        labelled = [version for version in stored if version.row[at] is not None]
-        if any(row[at] is not None for row in rows):
-            renamed |= resemblance(rows, labelled, sheet.columns, sheet.compared).twins
+    # Under the same `study`, one twin is enough.
+    if any(label(row) is not None for row in rows):
+        labelled = [version for version in stored if label(version.row) is not None]
+        renamed |= resemblance(rows, labelled, sheet.columns, sheet.compared).twins
     if renamed:
         key, at = next(iter(renamed.items()))
         raise MetapriorError(

@@ -1,7 +1,7 @@
 """Reading and appending revisions, within a transaction."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import batched, chain
@@ -101,15 +101,10 @@ class Store:
             versions.setdefault(version.key, []).append(version)
         return versions
 
-    def with_values(
-        self, columns: Columns, values: set[float], past: bool = False
-    ) -> list[Version]:
-        """At least the current rows, or all versions, that have one of these values."""
+    def with_values(self, columns: Columns, values: Collection[float]) -> list[Version]:
+        """At least the versions, current or past, that have one of these values, in one scan."""
         wanted = list(map(float, values)) if len(values) <= MOST_PARAMETERS else None
-        return self._having(columns, "" if past else f"AND until = {CURRENT}", "value", wanted)
-
-    def has_key_like(self, glob: str) -> bool:
-        return bool(self._select("1", "AND key GLOB ? LIMIT 1", (glob,)))
+        return self._having(columns, "", "value", wanted)
 
     def some_values(self, most: int = 200) -> list[float]:
         found = self._select("value", f"AND until = {CURRENT} ORDER BY key LIMIT ?", (most,))
