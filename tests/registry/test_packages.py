@@ -161,3 +161,12 @@ def test_another_registrys_export_of_the_same_name_stays(stocked, tmp_path):
     other.add("cod", {"id": ["theirs"], "lm": [41.0]})
     with pytest.raises(MetapriorError, match="would be lost"):
         stocked.export("cod", other.export("cod", tmp_path / "package"))
+
+
+def test_an_exports_table_can_be_given_another_column(registry, tmp_path):
+    registry.add("x", {"id": ["-a", "b"], "-n": [1, 2], "note": ["=1", "x"]})
+    table = registry.export("x", tmp_path / "package") / "studies.csv"
+    pd.read_csv(table).assign(year=2020).to_csv(table, index=False)
+    registry.update("x", table)
+    assert registry.contents("x").rows == [("-a", 1, "=1", 2020), ("b", 2, "x", 2020)]
+    registry.export("x", table.parent)

@@ -44,7 +44,8 @@ def offer_of(source: Source, **reading: Unpack[ReadOptions]) -> Offer:
     """From a table, a file or a data package. `reading` is for a file."""
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     if path and not package.is_package(path):
-        return _from_table(read_studies(path, **reading))
+        table = read_studies(path, **reading)
+        return _from_table(_unguarded(table) if package.is_exported_table(path) else table)
     if stated := [key for key, value in reading.items() if value is not None]:
         raise MetapriorError(
             f"Options for reading a file ({listed(stated)}) do not go with a table or a data "
@@ -65,7 +66,7 @@ def _from_package(path: Path) -> Offer:
     else:
         table, types = read_declared(package.descriptor_file(path), descriptor["resources"][0])
         if "metaprior" in descriptor:
-            table = table.map(package.unguarded).rename(columns=package.unguarded)
+            table = _unguarded(table)
             types = {package.unguarded(name): kind for name, kind in types.items()}
     return replace(
         _from_table(table),
@@ -73,6 +74,15 @@ def _from_package(path: Path) -> Offer:
         types=types,
         exported="metaprior" in descriptor,
     )
+
+
+def _unguarded(table: pd.DataFrame) -> pd.DataFrame:
+    """Without the apostrophes that an export puts before text which a spreadsheet would run."""
+    table = table.rename(columns=package.unguarded)
+    for name, column in table.items():
+        if column.dtype.kind == "O":
+            table[name] = pd.Series(map(package.unguarded, column), table.index, column.dtype)
+    return table
 
 
 def _from_table(source: Any) -> Offer:

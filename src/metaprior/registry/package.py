@@ -107,6 +107,14 @@ def is_plain_export(descriptor: dict) -> bool:
         return False
 
 
+def is_exported_table(path: Path) -> bool:
+    """Whether a file is the table of one of our packages, edited or not."""
+    try:
+        return path.name == TABLE and "metaprior" in read_descriptor(path.parent)
+    except MetapriorError:
+        return False
+
+
 def read_package(path: Path) -> Contents:
     """A plain export, cell for cell as it was written."""
     descriptor = read_descriptor(path)

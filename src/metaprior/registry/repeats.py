@@ -58,7 +58,7 @@ def unseen(store: Store, head: Revision, sheet: Sheet) -> Unseen:
     new = {key: row for key, row in sheet.rows.items() if key not in repeated}
     same_values = with_values_of(store, head, sheet.columns, new.values())
     if newly_named := [row for key, row in named.items() if key not in repeated]:
-        _require_not_renamed(store, sheet, newly_named, repeated, same_values)
+        _require_not_renamed(store, head, sheet, newly_named, repeated, same_values)
 
     stale = [version.row[0] for version in repeated.values() if version.until != CURRENT]
     notes = []
@@ -75,12 +75,10 @@ def unseen(store: Store, head: Revision, sheet: Sheet) -> Unseen:
 def with_values_of(
     store: Store, head: Revision, columns: Columns, rows: Collection[Row]
 ) -> list[Version]:
-    """At least the stored versions that may be twins of these rows. Few have to be parsed."""
+    """At least the stored versions that have the value of one of these rows."""
     column = value_column(head.metadata, head.columns)
-    if not (head.number and rows):
+    if not rows or column is None or columns[column] not in NUMERIC:
         return []
-    if column is None or columns[column] not in NUMERIC:
-        return _versions(store.histories(columns))
     at = list(columns).index(column)
     return store.with_values(columns, {row[at] for row in rows} - {None})
 
@@ -181,6 +179,7 @@ def _require_unlike(store: Store, sheet: Sheet, rows: list[Row], studies: Histor
 
 def _require_not_renamed(
     store: Store,
+    head: Revision,
     sheet: Sheet,
     rows: list[Row],
     repeated: dict[str, Version],
@@ -207,7 +206,8 @@ def _require_not_renamed(
         ]
 
     # Most new rows have no twin, which a look at those with their values is enough to show.
-    if not resemblance(rows, absent(same_values), sheet.columns, figures).twins:
+    by_value = sheet.columns.get(value_column(head.metadata, head.columns) or "") in NUMERIC
+    if by_value and not resemblance(rows, absent(same_values), sheet.columns, figures).twins:
         return
     studies = store.histories(sheet.columns)
     stored = absent(_versions(studies))
