@@ -1,14 +1,17 @@
 """Whether a pilot's prior is right, and is worth what `prior_value` says.
 
-    python -m benchmarks.accuracy_pilot [pooled] [worth] [bias] [real]
+    python -m benchmarks.accuracy_pilot [level] [units] [pooled] [worth] [bias] [real]
 
+`level` counts how often a main study's interval holds its level under the default prior, by
+quadrature. `units` counts refusals, with the same units and with others.
 `pooled` holds pilot-then-main against one fit to both tables. `worth` and `bias` repeat simulated
 studies, whose posteriors come from importance sampling, since NUTS would compile for each. `real`
-uses James Camac's alpine seedlings.
+uses James Camac's alpine seedlings. These four take both studies from one population: `tau=0`.
 """
 
 import logging
 import sys
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -20,7 +23,9 @@ from benchmarks.harness import outside_data, print_table
 from metaprior.pilot.mortality import annual_mortality
 from metaprior.pilot.normals import fit_normals
 from metaprior.pilot.study import draws_of
+from tests.pilot import scenes
 from tests.pilot.exact import as_fit
+from tests.pilot.quadrature import LEVELS, coverage
 
 DEATHS = {"family": "bernoulli", "link": "cloglog"}
 FORMULA = "died ~ fenced + scale(height) + offset(log(years))"
@@ -37,6 +42,41 @@ def seedlings(rng, count, *, plot_sd=0.0, bias=0.0, name="M"):
     return table.assign(died=1 * (rng.random(count) < -np.expm1(-hazard * table["years"])))
 
 
+def level(pilots=40, mains=50):
+    sds, rows = (0, 0.25, 0.5, 0.71), []
+    for seed, (family, sizes) in enumerate(product(LEVELS, [(400, 10), (60, 60), (30, 300)])):
+        shares = 100 * coverage(family, sizes, sds, pilots=pilots, mains=mains, seed=seed)
+        errors = shares.std(axis=0, ddof=1) / np.sqrt(pilots)
+        rows.append([family, *sizes, *(f"{x:.1f}" for x in (*shares.mean(axis=0), errors.max()))])
+    print_table(["Family", "Pilot", "Main", *(f"SD {sd}" for sd in sds), "Largest error"], rows)
+
+
+def units(repeats=50):
+    pairs = {
+        "Heights, one population": (scenes.heights, {}),
+        "The same, very skewed, with a pilot of 10": (
+            scenes.heights,
+            {"skew": 1.5, "sizes": (10, 100)},
+        ),
+        "Heights 3 times as great": (scenes.heights, {"median": 60}),
+        "Heights 10 times as great": (scenes.heights, {"median": 200}),
+        "Intervals 3 times as long": (scenes.intervals, {"years": 3}),
+        "Intervals 12 times as long": (scenes.intervals, {"years": 12}),
+        "Outcomes, with a pilot of 6": (scenes.outcomes, {"sizes": (6, 100)}),
+        "Heights in mm, then cm": (scenes.heights, {"factor": 10}),
+        "The same, very skewed": (scenes.heights, {"factor": 10, "skew": 1.5}),
+        "Heights in inches, then cm": (scenes.heights, {"factor": 1 / 2.54}),
+        "Intervals in years, then months": (scenes.intervals, {"factor": 12}),
+        "Outcomes in cm, then mm": (scenes.outcomes, {"factor": 10}),
+        "Outcomes in inches, then cm": (scenes.outcomes, {"factor": 2.54}),
+    }
+    rng, rows = np.random.default_rng(100), []
+    for name, (scene, options) in pairs.items():
+        refused = sum(scene(rng, **options) is not None for _ in range(repeats))
+        rows.append([name, "other" if "factor" in options else "same", f"{refused} of {repeats}"])
+    print_table(["Pair of studies", "Units", "Refused"], rows)
+
+
 def pooled():
     rng = np.random.default_rng(1)
     pilot, main = (
@@ -51,7 +91,7 @@ def pooled():
         return model, model.converged(seed=1, progress=False, least_draws=2500)
 
     first = fitted(pilot, wide)
-    carried = fitted(main, mp.from_pilot(*first))[1]
+    carried = fitted(main, mp.from_pilot(*first, tau=0))[1]
     together = fitted(pd.concat([pilot, main]), wide)[1]
     names, rows = ("Intercept", "fenced", "I(height - 20)", "1|plot_sigma"), []
     shares = quarter_weights(first[1], carried, names)
@@ -125,7 +165,7 @@ def one_study(seed, size, bias=0.0, weights=(0.0,)):
     alone = importance_fit(mp.informed_model(FORMULA, main, **DEATHS), rng)
     for robust in weights:
         model = mp.informed_model(
-            FORMULA, main, mp.from_pilot(pilot, draws, robust=robust), **DEATHS
+            FORMULA, main, mp.from_pilot(pilot, draws, robust=robust, tau=0), **DEATHS
         )
         yield model, mp.prior_value(model, importance_fit(model, rng), baseline_idata=alone)
 
@@ -185,7 +225,7 @@ def real():
     print("Seedlings in the pilot, main study and validation: {}, {} and {}.\n".format(*sizes))
     formula = "p(deaths, n) ~ TRT + SPP + offset(log(days)) + (1|PLOT)"
     first = mp.informed_model(formula, pilot, link="cloglog")
-    priors = mp.from_pilot(first, first.converged(seed=1, progress=False, least_draws=2000))
+    priors = mp.from_pilot(first, first.converged(seed=1, progress=False, least_draws=2000), tau=0)
     model = mp.informed_model(formula, main, priors, link="cloglog")
     annual = {"annual mortality": lambda fit: annual_mortality(model, fit)}
     value = mp.prior_value(
@@ -201,7 +241,7 @@ def real():
 
 def main():
     logging.getLogger("bambi").setLevel(logging.WARNING)
-    parts = {part.__name__: part for part in (pooled, worth, bias, real)}
+    parts = {part.__name__: part for part in (level, units, pooled, worth, bias, real)}
     for name in sys.argv[1:] or parts:
         parts[name]()
 

@@ -86,7 +86,7 @@ def test_any_two_designs_agree_on_what_both_estimate(old, new):
 
 
 def test_levels_that_only_one_study_has():
-    priors = pilot_priors(FULL, exact(trees(36, 1, species="bcd")))
+    priors = pilot_priors(FULL, exact(trees(36, 1, species="bcd")), tau=0)
     model = mp.informed_model(FULL, exact(MAIN), priors)
     assert_holds(model, 4)
     assert "Only the main study has species 'a'" in repr(model.mapping)
@@ -190,7 +190,7 @@ def test_group_terms():
         priors = pilot_priors(FULL, pilot, **options)
         return mp.informed_model(grouped, main, priors).mapping.parameters["Intercept"]
 
-    assert intercept() == "not carried"
+    assert intercept() == intercept(tau=0) == "not carried"
     assert intercept(tau=0.5) == intercept(alike="plot") == "pilot's Intercept"
 
 
@@ -203,8 +203,9 @@ def test_a_prior_of_the_users_takes_precedence():
 
 
 def test_discount_and_tau():
-    plain = pilot_priors("y ~ x", PILOT).covariance()
-    np.testing.assert_allclose(pilot_priors("y ~ x", PILOT, discount=0.25).covariance(), 4 * plain)
+    plain = pilot_priors("y ~ x", PILOT, tau=0).covariance()
+    discounted = pilot_priors("y ~ x", PILOT, discount=0.25, tau=0)
+    np.testing.assert_allclose(discounted.covariance(), 4 * plain)
 
     def added(tau):
         return np.diag(pilot_priors("y ~ x", PILOT, tau=tau).covariance() - plain)
@@ -229,16 +230,6 @@ def test_the_robust_density_is_the_mixture():
     density = pm.logp(model.backend.model["pilot_scores"], z).eval(mode="FAST_COMPILE")
     assert density == pytest.approx(expected)
     assert prior_draws(model, "pilot_weight")[0].mean() == pytest.approx(0.8, abs=0.04)
-
-
-def test_draws_that_stay_in_the_vague_part_are_found_out():
-    carried = mp.informed_model("y ~ x", MAIN, pilot_priors("y ~ x", PILOT, robust=0.2)).joint
-    noise = np.random.default_rng(0).standard_normal((2000, 3))
-    near, far = (
-        as_fit({"pilot_scores": z, "pilot_weight": np.zeros(2000)}) for z in (noise, noise / 9 + 3)
-    )
-    assert carried.missed_modes(near)
-    assert not carried.missed_modes(far)
 
 
 def test_the_mixture_follows_a_funnel():
@@ -286,6 +277,21 @@ def test_a_file_of_format_1_still_opens_whole():
     )
     assert priors.summary().loc["Intercept", "sd"] == pytest.approx(1.5762256)
     assert (priors.robust, priors.others) == (0.2, {"sigma": "HalfNormal(2)"})
+    assert "saved with no tau" in repr(priors)
+
+
+@pytest.mark.parametrize(
+    ("name", "sd", "words"),
+    [("1-tau", 7.4351804, "the tau that was given"), ("2", 8.2867269, "by a tau near")],
+)
+def test_saved_files_keep_their_tau(name, sd, words, tmp_path):
+    """Each SD is what the release that wrote the file showed."""
+    mp.PilotPriors.load(Path(__file__).with_name(f"saved-version-{name}.json")).save(tmp_path / "a")
+    priors = mp.PilotPriors.load(tmp_path / "a")
+    assert priors.summary().loc["Intercept", "sd"] == pytest.approx(sd)
+    assert words in repr(mp.informed_model("y ~ x", MAIN, priors).mapping)
+    with pytest.raises(mp.MetapriorError, match="outcome 'y' is about"):
+        mp.informed_model("y ~ x", MAIN.assign(y=10 * MAIN["y"]), priors)
 
 
 def test_a_pilot_that_has_not_converged_is_refused():

@@ -1,5 +1,7 @@
 """The main study with the pilot and without it."""
 
+import re
+
 import bambi
 import numpy as np
 import pandas as pd
@@ -18,7 +20,7 @@ PILOT, MAIN, VALIDATION = trees(24, 1), trees(60, 2), trees(300, 3)
 
 def exact_value(pilot, **options):
     """The pooled posterior is the exact one for the main study with the pilot's prior."""
-    model = mp.informed_model(FORMULA, MAIN, pilot_priors(FORMULA, pilot))
+    model = mp.informed_model(FORMULA, MAIN, pilot_priors(FORMULA, pilot, tau=0))
     pooled = exact_fit(bambi.Model(FORMULA, pd.concat([pilot, MAIN])), 8000)
     return mp.prior_value(model, pooled, baseline_idata=exact_fit(model, 8000, 1), **options)
 
@@ -38,7 +40,7 @@ def assert_alike(fit, other, names):
 
 @pytest.mark.sampling
 def test_pilot_then_main_is_the_pooled_fit():
-    model = mp.informed_model(FORMULA, MAIN, pilot_priors(FORMULA, PILOT, 8000))
+    model = mp.informed_model(FORMULA, MAIN, pilot_priors(FORMULA, PILOT, 8000, tau=0))
     fit = model.fit(random_seed=1, progressbar=False)
     pooled = exact_fit(bambi.Model(FORMULA, pd.concat([PILOT, MAIN])), 8000)
     assert_alike(fit, pooled, ["Intercept", "x", "z", "species", "sigma"])
@@ -46,7 +48,7 @@ def test_pilot_then_main_is_the_pooled_fit():
 
 @pytest.mark.sampling
 def test_a_robust_prior_sets_a_biased_pilot_aside():
-    priors = pilot_priors(FORMULA, trees(24, 1, shift=4), robust=0.2)
+    priors = pilot_priors(FORMULA, trees(24, 1, shift=4), robust=0.2, tau=0)
     model = mp.informed_model(FORMULA, MAIN, priors)
     level = {
         "level": lambda fit: sum(
@@ -76,6 +78,41 @@ def test_worth_in_subjects_and_money():
             (10 * row["worth"], row["worth"] / 100)
         )
     assert repr(value).startswith("The prior helps.")
+
+
+def judged(**gains):
+    """A prior that gives the slope a gain of 2, and each derived quantity its own."""
+    rng = np.random.default_rng(0)
+    model = mp.informed_model("y ~ 0 + x", MAIN, {"x": "Normal(0, 9)", "sigma": 1})
+    noise = {name: rng.standard_normal(8000) for name in ("x", *gains)}
+    narrowed = {name: noise[name] / np.sqrt(gain) for name, gain in ({"x": 2} | gains).items()}
+    derived = {name: lambda fit, name=name: fit.posterior[name] for name in gains}
+    fits = [as_fit(each) for each in (narrowed, noise)]
+    return mp.prior_value(model, fits[0], baseline_idata=fits[1], derived=derived)
+
+
+@pytest.fixture
+def unscored(monkeypatch):
+    monkeypatch.setattr("metaprior.pilot.value.can_score", lambda model: False)
+
+
+@pytest.mark.parametrize(
+    ("gains", "verdict"),
+    [
+        ({}, r"helps\. .* 60 subjects for x \(Monte Carlo error \d"),
+        ({"mortality": 0.99}, "leaves the precision of mortality as it was"),
+        ({"mortality": 1.04}, "leaves the precision of mortality as it was"),
+        ({"mortality": 1.5}, r"helps\. .* worth 30 subjects for mortality \("),
+        ({"mortality": 0.7}, r"hurts\. It leaves mortality less precise"),
+        ({"mortality": 1.0, "growth": 1.5}, r"helps in part\. .*growth.* of mortality as it was"),
+        ({"mortality": 0.7, "growth": 1.5}, "hurts"),
+    ],
+)
+@pytest.mark.usefixtures("unscored")
+def test_the_verdict_follows_the_quantities_asked_about(gains, verdict):
+    value = judged(**gains)
+    assert re.match(f"The prior {verdict}", value.verdict)
+    assert re.search(r"worth +Monte Carlo error", repr(value))
 
 
 def test_a_biased_pilot_is_said_to_hurt():
@@ -160,6 +197,7 @@ def test_a_new_plot_gets_an_effect_from_the_plots_distribution(deaths):
         ({"validation": VALIDATION.drop(columns="y")}, "no column 'y'"),
         ({"fixed_cost": 100}, "needs a subject_cost"),
         ({"derived": {"mean": lambda fit: 1.0}}, "chain and draw"),
+        ({"derived": {"none": lambda fit: 0 * fit.posterior["x"]}}, "same in every draw"),
     ],
 )
 def test_refusals(options, message):

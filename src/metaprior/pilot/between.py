@@ -1,42 +1,100 @@
-"""Variation between the pilot and the main study, in the forms in which users give `tau`."""
+"""Variation between the pilot and the main study: its default, and the forms of a given `tau`."""
 
 from collections.abc import Mapping
 
 import numpy as np
-from numpy.polynomial import hermite_e
 from scipy import special
 
-from metaprior.errors import MetapriorError, suggestion
+from metaprior.errors import MetapriorError, listed, suggestion
 from metaprior.model import Fit
 from metaprior.pilot.normals import Normals
 from metaprior.pilot.study import Study
 from metaprior.priors.arrays import Floats
 from metaprior.spec.hyperpriors import sd_prior
 
-_SCORES, _WEIGHTS = hermite_e.hermegauss(7)
-"""An uncertain `tau` is taken at these normal scores."""
+LEVEL = "Intercept"
+"""The key for the overall level, whether or not the formula has an intercept."""
+DEFAULT_MEDIAN = 0.5
+"""Of the level's `tau`, in units of the link scale. Real years and sites differ by about this."""
+DEFAULT_LOG_SD = 0.7
+"""So `tau` lies between a quarter of that and four times it. A long tail lets a distant level go,
+and with no peak at 0 the posterior has no narrow mode at the pilot's level."""
+ONE_POPULATION = "Both studies are taken to sample one population, as with tau=0."
+AS_GIVEN = "The studies may differ by the tau that was given"
+
+_SCORES = np.linspace(-4.5, 4.5, 361)
+"""An uncertain `tau` is taken at these normal scores, and like values are then merged."""
+_WEIGHTS = special.softmax(-(_SCORES**2) / 2)
+_STEP = np.log(2)
+"""Normals whose SDs are within a factor of 2 add up to a smooth curve."""
+_MOST_STEPS = 10
+_RESOLVED = 3.0
+"""Values beyond this normal score join the outermost step."""
 
 
-def with_variation(normals: Normals, tau: object, pilot: Study) -> Normals:
-    """Each study departs from their common mean by `tau`, so their difference has `2 tau^2`."""
-    design, size = pilot.design, normals.means.shape[1]
-    added = np.zeros((len(_SCORES), size, size))
-    for term, value in (tau if isinstance(tau, Mapping) else {"Intercept": tau}).items():
-        if term == "Intercept":
-            # The overall level, which a model of cell means has in every coefficient.
-            loads = np.linalg.lstsq(design.matrix, np.ones((len(design.matrix), 1)))[0]
-        elif term in design.terms:
-            loads = np.eye(len(design.terms))[:, np.array(design.terms) == term]
-        else:
+def taus_of(tau: object, pilot: Study, unit: float) -> dict[str, Floats]:
+    """Each term's `tau` at the normal scores. `unit` is what counts as 1 on the link scale."""
+    taus = {term: _values(value, pilot) for term, value in _given(tau).items()}
+    if LEVEL not in taus and pilot.has_level:
+        taus[LEVEL] = unit * DEFAULT_MEDIAN * np.exp(DEFAULT_LOG_SD * _SCORES)
+    for term in taus:
+        if term != LEVEL and term not in pilot.design.terms:
             raise MetapriorError(
                 f"tau names {term!r}, which is no term of the pilot. "
-                + suggestion(term, design.terms)
+                + suggestion(term, pilot.design.terms)
             )
-        loads = np.pad(loads, ((0, size - len(loads)), (0, 0)))
-        added += 2 * _values(value, pilot)[:, None, None] ** 2 * (loads @ loads.T)
-    if (added == added[0]).all():
-        return normals.widened(np.ones(1), added[:1])
-    return normals.widened(_WEIGHTS / _WEIGHTS.sum(), added)
+    return {term: values for term, values in taus.items() if values.any()}
+
+
+def level_was_given(tau: object, taus: Mapping[str, Floats]) -> bool:
+    """Whether the user has said by how much, above 0, the level differs."""
+    return LEVEL in taus and LEVEL in _given(tau)
+
+
+def described(tau: object, taus: Mapping[str, Floats]) -> str:
+    """What is assumed of the difference between the studies, in a sentence or two."""
+    sentences = []
+    if given := [term for term in taus if term in _given(tau)]:
+        sentences.append(f"{AS_GIVEN}, in {listed(given)}.")
+    if LEVEL in taus and LEVEL not in given:
+        sentences.append(
+            f"The level may differ between the studies, by a tau near {np.median(taus[LEVEL]):.2g}."
+            " If both sample one population, pass tau=0."
+        )
+    return " ".join(sentences) or ONE_POPULATION
+
+
+def with_variation(normals: Normals, taus: Mapping[str, Floats], pilot: Study) -> Normals:
+    """Each study departs from their common mean by `tau`, so their difference has `2 tau^2`."""
+    if not taus:
+        return normals
+    loads = [_loads(term, pilot, normals.means.shape[1]) for term in taus]
+    variances = 2 * np.column_stack(list(taus.values())) ** 2
+    # The log of the factor by which each tau widens the pilot's posterior in its own direction.
+    factor = np.linalg.cholesky(normals.covariance)
+    precisions = np.array([np.linalg.norm(np.linalg.solve(factor, x), 2) ** 2 for x in loads])
+    growth = np.log1p(variances * precisions).sum(axis=1) / 2
+    growth = np.clip(growth, *np.interp([-_RESOLVED, _RESOLVED], _SCORES, growth))
+    step = max(_STEP, np.ptp(growth) / _MOST_STEPS)
+    bins = np.unique((growth - growth.min()) // step, return_inverse=True)[1]
+    weights = np.bincount(bins, _WEIGHTS)
+    added = sum(
+        (np.bincount(bins, _WEIGHTS * variance) / weights)[:, None, None] * (x @ x.T)
+        for variance, x in zip(variances.T, loads, strict=True)
+    )
+    return normals.widened(weights, np.asarray(added))
+
+
+def _given(tau: object) -> Mapping[str, object]:
+    taus = tau if isinstance(tau, Mapping) else {LEVEL: tau}
+    return {term: value for term, value in taus.items() if value is not None}
+
+
+def _loads(term: str, pilot: Study, size: int) -> Floats:
+    """(size, effects): how each of a term's effects moves the coefficients and the spreads."""
+    terms = np.array(pilot.design.terms)
+    loads = pilot.rise[:, None] if term == LEVEL else np.eye(len(terms))[:, terms == term]
+    return np.pad(loads, ((0, size - len(loads)), (0, 0)))
 
 
 def _values(tau: object, pilot: Study) -> Floats:

@@ -11,23 +11,28 @@ import pandas as pd
 
 from metaprior.bridge.informed import JointPriors
 from metaprior.bridge.informed_data import outcomes
-from metaprior.bridge.informed_defaults import level_of
 from metaprior.bridge.sampling import convergence
 from metaprior.errors import ConvergenceError, MetapriorError, counted
 from metaprior.pilot import storage
-from metaprior.pilot.between import with_variation
-from metaprior.pilot.correspondence import Correspondence, correspond, main_group
+from metaprior.pilot.between import described, level_was_given, taus_of, with_variation
+from metaprior.pilot.correspondence import Correspondence, main_group
 from metaprior.pilot.joint import Carried, spread_scale
 from metaprior.pilot.mapping import mapped, require_same_outcome
 from metaprior.pilot.normals import Normals, fit_normals
+from metaprior.pilot.rough import rough_fit
+from metaprior.pilot.scale import observed, spread_of, unit_of_level
 from metaprior.pilot.study import Study, coefficient_draws, draws_of, spreads_of, study_of
-from metaprior.pilot.translation import Translation, require_common_scales
+from metaprior.pilot.translation import Translation
+from metaprior.pilot.units import Pair, require_common_columns, require_common_level
+from metaprior.priors.arrays import Floats
 from metaprior.priors.checks import finite, share
 from metaprior.priors.storage import Where
 from metaprior.spec.hyperpriors import Hyperprior
 
 _LEAST_SUBJECTS = 25
 """A pilot of a few rows, such as summaries, still gets a vague part five times as wide."""
+_MOST_CONDITION = 1e14
+"""Of the draws' correlations. Past this, a covariance keeps under two digits in some direction."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,8 +50,13 @@ class PilotPriors(JointPriors):
     robust: float
     sds: bool | None
     has_tau: bool
-    """Whether the overall level may differ between the studies."""
+    """Whether the user gave the level a `tau`, which then covers a group term's effects too."""
+    variation: str
+    """How the studies may differ, in words."""
+    mean: float | None
+    """Of the pilot's outcomes, to tell if the main study's are in other units."""
     unit: float
+    """A sizeable change in the pilot's linear predictor."""
     translation: Translation
     others: Mapping[str, object] = field(default_factory=dict)
 
@@ -80,16 +90,32 @@ class PilotPriors(JointPriors):
     ) -> Carried:
         main = study_of(model)
         require_same_outcome(self.study.outcome, main.outcome, self.translation)
-        require_common_scales(self.study, main, self.translation)
-        equations = correspond(self.study, main, self.translation, given, has_tau=self.has_tau)
+        rough = rough_fit(model, main.design.matrix)
+        count = len(self.study.design.columns)
+        pair = Pair(
+            self.study,
+            self.informative.mapped(np.eye(len(self._names))[:count]),
+            self.mean,
+            self.unit,
+            main,
+            model,
+            rough,
+            self.translation,
+            given,
+            self.has_tau,
+        )
+        require_common_columns(pair)
+        equations = pair.equations(self.translation)
+        require_common_level(pair, equations)
         spreads = self._spreads(model, main, equations, given)
         if not (equations.solved or spreads):
             raise MetapriorError("The other priors leave the pilot nothing to inform.")
-        places = [len(self.study.design.columns) + self.spreads.index(name) for name in spreads]
+        places = [count + self.spreads.index(name) for name in spreads]
         right = np.pad(equations.right, ((0, 0), (0, len(self.spreads))))
         matrix = np.vstack([right, np.eye(len(self._names))[places]])
         shift = np.pad(equations.shift, (0, len(spreads)))
         informative = self.informative.mapped(matrix, shift)
+        keys = list(spreads_of(model))
         return Carried(
             equations,
             main.design.terms,
@@ -98,7 +124,8 @@ class PilotPriors(JointPriors):
             informative,
             self.vague.mapped(matrix, shift),
             self.robust,
-            mapped(self.study, main, equations, spreads, list(spreads_of(model)), given),
+            mapped(self.study, main, equations, spreads, keys, given, self.variation),
+            rough.of(equations)[0] if rough else None,
         )
 
     def _spreads(
@@ -137,6 +164,7 @@ class PilotPriors(JointPriors):
             f"Priors from a pilot of {counted(study.subjects, 'observation')}{robust}\n"
             f"{study.outcome.column}{event} ~ {study.right}, {study.outcome.meaning}\n"
             + self.summary().to_string(float_format="{:.4g}".format)
+            + f"\n{self.variation}"
         )
 
 
@@ -161,7 +189,9 @@ def from_pilot(
         idata: Its draws. Draws that have not converged are refused.
         discount: The share of the pilot's information to keep: 0.5 doubles every variance.
         tau: The SD of the overall level between studies, on the link scale: a number, a prior, or
-            an `mp.Fit` of past studies. A dict gives one for each of the pilot's terms.
+            an `mp.Fit` of past studies. A dict gives one for each of the pilot's terms. By default
+            it is lognormal around 0.5, or under an identity link around half the outcomes' SD, and
+            the slopes have none. `tau=0` says that both studies sample one population.
         robust: The weight of a vague part, which takes over if the main study disagrees.
         sds: Whether to carry group SDs and dispersions. By default they are carried if the two
             models have the same terms, since a further term explains part of them.
@@ -196,12 +226,14 @@ def from_pilot(
         raise MetapriorError(
             f"The pilot holds {study.design.columns[fixed.argmax()]} fixed. Write it as an offset."
         )
+    _require_distinct(draws)
     posterior = fit_normals(draws)
     informative = posterior.mapped(
         np.eye(draws.shape[1]) / np.sqrt(discount), posterior.mean * (1 - 1 / np.sqrt(discount))
     )
-    if tau is not None:
-        informative = with_variation(informative, tau, study)
+    unit = unit_of_level(model, coefficients @ study.design.matrix.mean(axis=0))
+    taus = taus_of(tau, study, unit)
+    informative = with_variation(informative, taus, study)
     # One observation's worth of each coefficient. An SD may be off by a factor of a few.
     count, extra = coefficients.shape[1], np.eye(draws.shape[1])
     extra[:count, :count] = posterior.covariance[:count, :count] * max(
@@ -214,10 +246,20 @@ def from_pilot(
         Normals.one(informative.mean, informative.covariance + extra),
         robust,
         sds,
-        "Intercept" in tau if isinstance(tau, Mapping) else tau is not None,
-        level_of(model)[1],
+        level_was_given(tau, taus),
+        described(tau, taus),
+        float(observed(model).mean()),
+        spread_of(model),
         translation,
     )
+
+
+def _require_distinct(draws: Floats) -> None:
+    if np.linalg.cond(np.atleast_2d(np.corrcoef(draws.T))) > _MOST_CONDITION:
+        raise MetapriorError(
+            "The pilot's coefficients go together too closely to be carried, as with powers of a "
+            "calendar year. Fit the pilot with scale(...) or poly(...) of such a moderator."
+        )
 
 
 def _require_trusted(model: bambi.Model, idata: Any) -> None:

@@ -41,6 +41,11 @@ class Correspondence:
     notes: tuple[str, ...]
     """What was not carried, and how it could be."""
 
+    def split(self, design: Floats) -> tuple[Floats, Floats]:
+        """The main study's design, for the left sides and for the coefficients that stay free."""
+        carried = design[:, self.solved]
+        return carried, np.delete(design - carried @ self.left, self.solved, axis=1)
+
 
 @dataclass(frozen=True, eq=False)
 class Side:

@@ -12,23 +12,21 @@ import bambi
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from scipy import special
 
 from metaprior.bridge.informed_fit import KEPT
 from metaprior.bridge.priors import Tensor, make_coefficient, named_term
+from metaprior.pilot import modes
 from metaprior.pilot.correspondence import Correspondence
 from metaprior.pilot.mapping import Mapped
-from metaprior.pilot.normals import Normals, moments_of
+from metaprior.pilot.normals import Likelihood, Normals
 from metaprior.pilot.study import draws_of
-from metaprior.priors.arrays import Floats, log_sum_exp
+from metaprior.priors.arrays import Floats
 from metaprior.priors.links import LOG, LOGIT, Link
 from metaprior.spec.hyperpriors import Hyperprior
 
 SCORES = "pilot_scores"
 WEIGHT = "pilot_weight"
 """Under a robust prior, the probability that the pilot applies, given the parameters."""
-_START = 8.0
-"""Chains start within 1 of 0. In units of this many SDs, that is outside the pilot's own mode."""
 
 
 def spread_scale(name: str) -> Link:
@@ -50,16 +48,31 @@ class Carried:
     vague: Normals
     robust: float
     mapping: Mapped
+    likelihood: Likelihood | None
+    """Roughly, the main study's for the equations' left sides."""
 
-    @property
+    @cached_property
     def sharp(self) -> bool:
-        return self.robust > 0
+        return self.robust > 0 or modes.has_valley(self.scores, self._likelihood_of(*self.frame))
 
     @cached_property
     def frame(self) -> tuple[Floats, Floats]:
-        """The carried values are `mean + factor @ pilot_scores`."""
-        factor = np.linalg.cholesky(self.informative.covariance)
-        return self.informative.mean, factor * (_START if self.robust else 1)
+        """The carried values are `mean + factor @ pilot_scores`.
+
+        Along these axes both the prior and the likelihood are about uncorrelated, whatever the
+        moderators' origins and units. Chains start within 1 of 0. Under a robust prior that is
+        where the main study alone would put them, so they stay with the pilot only if drawn there.
+        """
+        mean, factor = self.informative.mean, np.linalg.cholesky(self.informative.covariance)
+        count, design = len(self.equations.solved), self._likelihood_of(mean, factor).design
+        factor[:, :count] = (
+            factor[:, :count] @ np.linalg.eigh((design.T @ design)[:count, :count])[1]
+        )
+        start = (self.vague if self.robust else self.informative).standardised(mean, factor)
+        own = self._likelihood_of(mean, factor)
+        variances = 1 / (1 / np.diag(start.covariance) + (own.design**2).sum(axis=0))
+        centre = variances * (own.design.T @ own.response)
+        return mean + factor @ centre, factor * np.sqrt(variances)
 
     @cached_property
     def scores(self) -> Normals:
@@ -76,20 +89,11 @@ class Carried:
         return priors
 
     def missed_modes(self, idata: Any) -> list[str]:
-        """Chains start in the vague part. If they stay there, would a normal likelihood have?"""
-        if not self.robust or (sampled := float(draws_of(idata, WEIGHT).mean())) > 0.01:
+        if not self.sharp:
             return []
-        draws, parts = moments_of(draws_of(idata, SCORES)), self.scores
-        centre, wide = parts.means[-1], parts.covariances[-1]
-        # The likelihood is the draws' normal over the vague one; the latter is all but flat.
-        blurred = parts.widened(np.ones(1), draws.covariances).log_parts(draws.means)[0, :-1]
-        flat = Normals.one(centre, wide).log_parts(parts.means[:-1])[:, 0] + np.log(self.robust)
-        expected = special.expit(log_sum_exp(blurred - flat))
-        if expected < 0.02 + 10 * sampled:
-            return []
-        return [
-            f"the pilot has a weight of {sampled:.2g} in the draws, but near {expected:.2g} in all"
-        ]
+        draws, chains = draws_of(idata, SCORES), idata["posterior"].sizes["chain"]
+        likelihood = self._likelihood_of(*self.frame) if self.likelihood else None
+        return modes.missed(self.scores, draws, chains, likelihood, robust=self.robust > 0)
 
     def value(self, row: int) -> Tensor:
         """One of the carried values, in the PyMC model that is open."""
@@ -111,12 +115,19 @@ class Carried:
             return model[name]
         return make_coefficient(self.own[term][place], name)
 
+    def _likelihood_of(self, mean: Floats, factor: Floats) -> Likelihood:
+        """Of z, where the carried values are `mean + factor @ z`. It is flat if none is known."""
+        if self.likelihood is None:
+            return Likelihood(np.zeros((1, len(mean))), np.zeros(1))
+        count = len(self.equations.solved)
+        return self.likelihood.standardised(mean[:count], factor[:count])
+
     def _make_scores(self) -> None:
         # Bambi drops the draws of a variable whose dimension has no name.
         size, dim = len(self.frame[0]), f"{SCORES}_dim"
         pm.modelcontext(None).add_coord(dim, range(size))
         if len(self.scores.weights) == 1:
-            pm.Normal(SCORES, dims=dim)
+            pm.Normal(SCORES, self.scores.mean, np.sqrt(np.diag(self.scores.covariance)), dims=dim)
             return
         scores = pm.CustomDist(
             SCORES,

@@ -56,6 +56,7 @@ def mapped(
     spreads: Mapping[str, str],
     keys: Sequence[str],
     given: Collection[str],
+    variation: str,
 ) -> Mapped:
     """`spreads` pairs the names of those that are carried; `keys` has all of the main study's."""
     columns, rows = main.design.columns, {}
@@ -72,7 +73,7 @@ def mapped(
         suffix = "_sigma" * ("|" in key)
         lone = "its own prior" if key in given else "not carried"
         rows[key + suffix] = f"pilot's {olds[key]}{suffix}" if key in olds else lone
-    notes = list(equations.notes)
+    notes = [*equations.notes, variation]
     if not equations.same_terms and set(keys) - {*olds, *given}:
         notes.append(
             "The two models have other terms, so their SDs may mean other things. To carry those "

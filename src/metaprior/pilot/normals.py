@@ -80,6 +80,39 @@ class Normals:
         return self.means[chosen] + (np.linalg.cholesky(self.covariances)[chosen] @ noise)[..., 0]
 
 
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """`response` is normal around `design @ x`, with an SD of 1."""
+
+    design: Floats
+    response: Floats
+
+    def standardised(self, mean: Floats, factor: Floats) -> "Likelihood":
+        """The likelihood of z, where `x = mean + factor @ z`."""
+        return Likelihood(self.design @ factor, self.response - self.design @ mean)
+
+    def ignoring(self, direction: Floats) -> "Likelihood":
+        """With any multiple of `direction` allowed in the response."""
+        unit = direction / (np.linalg.norm(direction) or 1)
+        design = self.design - np.outer(unit, unit @ self.design)
+        return Likelihood(design, self.response - unit * (unit @ self.response))
+
+    def log_parts(self, prior: Normals) -> Floats:
+        """The log of each component's weight times its evidence, up to one constant."""
+        logs = np.log(prior.weights)
+        for k, factor in enumerate(np.linalg.cholesky(prior.covariances)):
+            own = self.standardised(prior.means[k], factor)
+            precision = np.eye(len(factor)) + own.design.T @ own.design
+            z = np.linalg.solve(precision, own.design.T @ own.response)
+            misfit = np.sum((own.response - own.design @ z) ** 2) + z @ z
+            logs[k] -= (misfit + np.linalg.slogdet(precision)[1]) / 2
+        return logs
+
+    def log_evidence(self, prior: Normals) -> float:
+        """Under one normal with the prior's mean and covariance."""
+        return float(self.log_parts(Normals.one(prior.mean, prior.covariance))[0])
+
+
 def moments_of(draws: Floats) -> Normals:
     return Normals.one(draws.mean(axis=0), np.atleast_2d(np.cov(draws.T)))
 

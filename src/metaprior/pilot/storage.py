@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from metaprior.errors import MetapriorError
+from metaprior.pilot.between import AS_GIVEN
 from metaprior.pilot.normals import Normals
 from metaprior.pilot.study import Outcome, Study
 from metaprior.pilot.translation import Translation
@@ -25,6 +26,8 @@ from metaprior.priors.storage import (
 )
 
 KIND = "pilot"
+VERSION = 2
+"""Version 2 adds `variation` and `mean`. In both versions the mixtures already include `tau`."""
 
 
 def save(fields: Mapping[str, Any], path: Where) -> None:
@@ -47,13 +50,13 @@ def save(fields: Mapping[str, Any], path: Where) -> None:
         "table": {name: _column(study.table[name]) for name in study.table},
         "rows": len(study.table),
     }
-    write_document(path, KIND, {**fields, **written})
+    write_document(path, KIND, {**fields, **written}, version=VERSION)
 
 
 def load(path: Where) -> dict[str, Any]:
     document = read_document(path)
     with reading(path):
-        saved = of_kind(document, KIND)
+        saved = of_kind(document, KIND, newest=VERSION)
         about, said = saved["study"], saved["translation"]
         columns = {name: _from_column(column) for name, column in saved["table"].items()}
         study = Study(
@@ -74,6 +77,8 @@ def load(path: Where) -> dict[str, Any]:
             "robust": share("robust", saved["robust"]) if saved["robust"] else 0.0,
             "sds": saved["sds"],
             "has_tau": bool(saved["has_tau"]),
+            "variation": _variation(saved),
+            "mean": None if saved.get("mean") is None else finite("mean", saved["mean"]),
             "unit": finite("unit", saved["unit"]),
             "translation": translation,
             "others": {
@@ -81,6 +86,14 @@ def load(path: Where) -> dict[str, Any]:
                 for key, value in saved["others"].items()
             },
         }
+
+
+def _variation(saved: Mapping[str, Any]) -> str:
+    if saved["version"] > 1:
+        return str(saved["variation"])
+    if saved["has_tau"]:
+        return f"{AS_GIVEN}."
+    return "These priors were saved with no tau for the level, so it is taken to be the same."
 
 
 def _other(key: str, value: object) -> object:

@@ -41,6 +41,11 @@ class Outcome:
     event: str | None
     """The level that counts as an event, where the response has levels."""
 
+    @property
+    def is_measured(self) -> bool:
+        """Whether it has units, as counts and proportions have not."""
+        return not self.family.endswith(("bernoulli", "binomial", "poisson", "beta"))
+
 
 @dataclass(frozen=True, eq=False)
 class Study:
@@ -77,6 +82,32 @@ class Study:
         return {
             n for n, values in self.design.variables.items() if n in coded or values.dtype != float
         }
+
+    @cached_property
+    def rise(self) -> Floats:
+        """The change in the coefficients that raises every row's linear predictor by 1.
+
+        It is the same change of the model however the moderators are centred, scaled or coded.
+        """
+        terms, matrix = np.array(self.design.terms), self.design.matrix
+        for term in dict.fromkeys(self.design.terms):
+            # An intercept, or the cell means of a factor.
+            if (matrix[:, terms == term].sum(axis=1) == 1).all():
+                return (terms == term).astype(float)
+        sizes = np.linalg.norm(matrix, axis=0) + 1e-300
+        return np.linalg.lstsq(matrix / sizes, np.ones(len(matrix)))[0] / sizes
+
+    @property
+    def has_level(self) -> bool:
+        """A line through the origin has none."""
+        return np.allclose(self.design.matrix @ self.rise, 1)
+
+    def moderators(self, *, offsets: bool) -> set[str]:
+        """The columns that the coefficients and the group slopes read, and perhaps the offsets."""
+        designs = [self.design, *self.groups.values()]
+        if offsets:
+            designs.append(self.offset)
+        return {name for design in designs for name in design.variables}
 
     def _read(self, terms: Iterable[Any]) -> Design:
         return read_design(terms, self.formula, self.table)

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from metaprior.errors import MetapriorError, suggestion
@@ -47,9 +46,8 @@ class Translation:
                         f"The pilot has no {name} {level!r}. {suggestion(level, seen)}"
                     )
         for name in self.standardised:
-            if name == pilot.outcome.column:
+            if self._line(name) != (0, 1) and name == pilot.outcome.column:
                 raise MetapriorError("Give the outcome in the same units in both studies.")
-            self._line(name)
 
     def main_name(self, name: str) -> str:
         return self.rename.get(name, name)
@@ -93,56 +91,10 @@ class Translation:
         try:
             (old, old_sd), (new, new_sd) = (self.standardised[name][k] for k in ("pilot", "main"))
         except (KeyError, TypeError, ValueError, IndexError):
-            raise MetapriorError(f"Write {_example(name)}.") from None
+            raise MetapriorError(f"Write {example(name)}.") from None
         shift = (finite("A mean", old) - finite("A mean", new)) / positive("An SD", new_sd)
         return shift, positive("An SD", old_sd) / new_sd
 
 
-def require_common_scales(pilot: Study, main: Study, translation: Translation) -> None:
-    """Refuse a column that seems to be on another scale in each study, unless told how."""
-    theirs = translation.as_pilot(main.table, pilot.table.columns)
-    used = {folded(name) for name in main.design.variables}
-    for name in set(theirs) - pilot.factors - set(translation.standardised):
-        if name not in pilot.design.variables and folded(translation.main_name(name)) not in used:
-            continue
-        columns = pilot.table[name], theirs[name]
-        if _looks_rescaled(*columns):
-            raise MetapriorError(
-                f"{name!r} averages {columns[0].mean():.3g} in the pilot and "
-                f"{columns[1].mean():.3g} here, so its units may differ. Give from_pilot "
-                f"{_example(name)}: (0, 10) and (0, 1) for cm and then mm, or (0, 1) twice if the "
-                "units are the same."
-            )
-        if all(map(_looks_standardised, columns)) and set(columns[0]) != set(columns[1]):
-            raise MetapriorError(
-                f"Each study seems to have centred or standardised {name!r} on its own values, so "
-                "one number means different things in the two. Write scale(...) of the raw column "
-                f"in both formulas, or give from_pilot {_example(name)}."
-            )
-
-
-def _looks_rescaled(one: pd.Series, other: pd.Series) -> bool:
-    """Both the level and the spread differ severalfold, and the ranges do not meet."""
-    if {one.dtype.kind, other.dtype.kind} - set("iuf"):
-        return False
-    small, large = sorted((one, other), key=pd.Series.mean)
-    apart = small.min() >= 0 and small.max() < large.min()
-    return bool(apart and large.mean() > 6 * small.mean() and large.std() > 4 * small.std() > 0)
-
-
-def _example(name: str) -> str:
+def example(name: str) -> str:
     return f"standardised={{{name!r}: {{'pilot': (mean, sd), 'main': (mean, sd)}}}}"
-
-
-def _looks_standardised(column: pd.Series) -> bool:
-    """Over the rows, or over the distinct values, as when a subject has several rows."""
-    if column.dtype.kind != "f" or column.nunique() < 3:
-        return False
-    for values in (column.dropna().to_numpy(), column.dropna().unique()):
-        mean, sds = abs(values.mean()), np.array([values.std(), values.std(ddof=1)])
-        # Some divide by two SDs. Doses of -1, 0 and 1 are centred by design, not by their mean.
-        unit = np.isclose(sds[:, None], [1, 0.5], rtol=0.005).any() and mean < 0.005
-        by_design = np.allclose(np.sort(values), -np.sort(values)[::-1])
-        if unit or (mean < 1e-6 * sds[0] and not by_design):
-            return True
-    return False

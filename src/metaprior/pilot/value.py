@@ -24,6 +24,14 @@ from metaprior.tables.labels import column_named
 _DRAWS = 4000
 """For each chain. The worth rests on a ratio of variances, which needs more draws than a mean."""
 _SET_ASIDE = 0.05
+"""A pilot whose weight falls below this has all but left the result."""
+_LEAST_CHANGE = 0.05
+_ERRORS = 3
+"""A prior that changes nothing still leaves Monte Carlo noise, in each of several rows."""
+_PRECISION = (
+    "Precision (for this pair of studies: with other subjects, the worth would vary by more than "
+    "its Monte Carlo error)"
+)
 
 type Derived = Mapping[str, Callable[[Any], Any]]
 
@@ -46,15 +54,16 @@ class PriorValue:
     with_prior: Any
     without_prior: Any
     """The two fits' draws."""
+    asked: tuple[str, ...] = ()
+    """The rows of the derived quantities. Where there are any, the verdict is about them."""
 
     @property
     def harms(self) -> tuple[str, ...]:
         """Each way in which the prior makes this study worse."""
-        harms, table = [], self.precision
+        harms, table = [], self._judged
         if self._conflicts and not self._set_aside:
             harms.append(f"The data conflict with it, in {self._conflicts}.")
-        # A prior that changes nothing still leaves Monte Carlo noise.
-        if (worse := (table["worth"] < -3 * table["error"]) & (table["gain"] < 0.95)).any():
+        if (worse := _changed(table) & (table["gain"] < 1)).any():
             harms.append(f"It leaves {listed(list(table.index[worse]))} less precise.")
         if (key := ("validation", "log score")) in self.scores.index:
             change, error = self.scores.loc[key, ["change", "error"]]
@@ -78,13 +87,26 @@ class PriorValue:
                 "The study disagrees with the pilot, and the robust prior has set it aside: "
                 f"the pilot's weight falls to {self.pilot_weight:.2g}."
             )
-        worth = self.precision["worth"]
-        if not (worth > 2 * self.precision["error"]).any():
-            return "The prior changes the precision by no more than the Monte Carlo error."
-        extent = f"{worth.max():,.0f} subjects for {worth.idxmax()}"
+        table = self._judged
+        better = _changed(table)
+        unchanged = (
+            f"leaves the precision of {listed(list(table.index[~better]))} as it was, to within "
+            f"{_LEAST_CHANGE:.0%} or the Monte Carlo error."
+        )
+        if not better.any():
+            return f"The prior {unchanged}"
+        worth = table["worth"][better]
+        extent = _worth(table, worth.idxmax())
         if len(worth) > 1:
-            extent = f"from {worth.min():,.0f} subjects for {worth.idxmin()} to {extent}"
-        return f"The prior helps. Beside the study's {self.subjects:,.0f}, it is worth {extent}."
+            extent = f"from {_worth(table, worth.idxmin())} to {extent}"
+        beside = f"Beside the study's {self.subjects:,.0f}, it is worth {extent}."
+        if better.all():
+            return f"The prior helps. {beside}"
+        return f"The prior helps in part. {beside} It {unchanged}"
+
+    @property
+    def _judged(self) -> pd.DataFrame:
+        return self.precision.loc[list(self.asked)] if self.asked else self.precision
 
     @property
     def _conflicts(self) -> str:
@@ -95,7 +117,11 @@ class PriorValue:
         return self.pilot_weight is not None and self.pilot_weight < _SET_ASIDE
 
     def __repr__(self) -> str:
-        tables = {"Precision": self.precision, "Conflict": self.conflict, "Prediction": self.scores}
+        tables = {
+            _PRECISION: self.precision.rename(columns={"error": "Monte Carlo error"}),
+            "Conflict": self.conflict,
+            "Prediction": self.scores.rename(columns={"error": "standard error"}),
+        }
         shown = [
             f"{title}\n{table.to_string(float_format=_figure, na_rep='')}"
             for title, table in tables.items()
@@ -125,7 +151,7 @@ def prior_value(
         idata: Its draws, if it has been fitted.
         validation: Rows that neither fit has seen. A group with a new label is a new group.
         derived: Further quantities, each a function from a fit's draws to an array with `chain`
-            and `draw` dimensions.
+            and `draw` dimensions. If there are any, the verdict is about their precision.
         subjects: The study's size, or the column that names each subject. By default the number
             of rows, or of trials for a binomial response.
         subject_cost: The cost of one more subject.
@@ -147,13 +173,13 @@ def prior_value(
     tables = _tables(model, validation)
     plain = with_other_priors(model, fixed | dict(baseline or {}))
     fits = [_fitted(*pair, seed, progress) for pair in ((model, idata), (plain, baseline_idata))]
-    precision = _precision(model, fits, derived or {}, size)
+    precision, asked = _precision(model, fits, derived or {}, size)
     if cost:
         money = precision["worth"] * cost
         precision = precision.assign(money=money, share=money / (fixed_cost + cost * size))
     weight = float(draws_of(fits[0], WEIGHT).mean()) if WEIGHT in fits[0]["posterior"] else None
     scores = _scores(model, fits, tables)
-    return PriorValue(precision, agreement(model, fits[1]), scores, size, weight, *fits)
+    return PriorValue(precision, agreement(model, fits[1]), scores, size, weight, *fits, asked)
 
 
 def _size(model: InformedModel, subjects: float | str | None) -> float:
@@ -188,8 +214,11 @@ def _fitted(model: InformedModel, idata: Any, seed: int | None, progress: bool) 
 
 def _precision(
     model: InformedModel, fits: list[Any], derived: Derived, size: float
-) -> pd.DataFrame:
-    """Variance falls as 1/n, so the study alone would need `size * gain` subjects to match."""
+) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    """The table, and its rows for the derived quantities.
+
+    Variance falls as 1/n, so the study alone would need `size * gain` subjects to match.
+    """
     terms = [term for name, term in parent_of(model).terms.items() if "|" not in name]
     names = [*map(label_of, terms), *spreads_of(model).values()]
     names = [name for name in names if all(name in fit["posterior"] for fit in fits)]
@@ -197,8 +226,16 @@ def _precision(
     for fit in fits:
         variables = {name: fit["posterior"][name] for name in names}
         variables |= {name: function(fit) for name, function in derived.items()}
-        sides.append(pd.concat([_moments(name, draws) for name, draws in variables.items()]))
+        moments = {name: _moments(name, draws) for name, draws in variables.items()}
+        sides.append(pd.concat(moments.values()))
     varying = (sides[0]["sd"] > 0) & (sides[1]["sd"] > 0)
+    for name in derived:
+        if not varying[moments[name].index].any():
+            raise MetapriorError(
+                f"{name!r} is the same in every draw, or not a number in some, so it has no "
+                "precision to compare."
+            )
+    asked = tuple(row for name in derived for row in moments[name].index if varying[row])
     informed, alone = (side[varying] for side in sides)
     gain = (alone["sd"] / informed["sd"]) ** 2
     columns = {
@@ -207,7 +244,19 @@ def _precision(
         for label, side in (("without", alone), ("with", informed))
     }
     error = 2 * size * gain * np.hypot(*(side["error"] / side["sd"] for side in (alone, informed)))
-    return pd.DataFrame(columns | {"gain": gain, "worth": size * (gain - 1), "error": error})
+    table = pd.DataFrame(columns | {"gain": gain, "worth": size * (gain - 1), "error": error})
+    return table, asked
+
+
+def _changed(table: pd.DataFrame) -> pd.Series:
+    """Which rows the prior makes more precise or less, by enough to be sure of and to matter."""
+    sure = table["worth"].abs() > _ERRORS * table["error"]
+    return sure & ((table["gain"] - 1).abs() > _LEAST_CHANGE)
+
+
+def _worth(table: pd.DataFrame, name: str) -> str:
+    worth, error = table.loc[name, ["worth", "error"]]
+    return f"{worth:,.0f} subjects for {name} (Monte Carlo error {_figure(float(f'{error:.2g}'))})"
 
 
 def _moments(name: str, variable: Any) -> pd.DataFrame:
