@@ -57,7 +57,7 @@ def test_equals_refitting_with_the_same_priors(name):
     check = mp.Model(formula, TABLE, priors, heterogeneity=heterogeneity).fit().check()
     for level, held in check.held_out.items():
         table = check.studies if level == "study" else check.groups[level]
-        assert "reweighted" in set(table["method"])
+        assert ("refitted" if "mixture" in name else "reweighted") in set(table["method"])
         for unit in {0, len(table) // 2, len(table) - 1}:
             out = held.codes == unit
             (scores, cdf), fit = predicted_by_refit(formula, priors, heterogeneity, out)
@@ -141,3 +141,16 @@ def test_a_group_that_alone_sets_a_coefficient_is_not_scored():
     table = TABLE.assign(own=TABLE["lab"] == "b")
     groups = mp.Model("est(y, se) ~ own + (1|lab)", table).fit().check().groups["lab"]
     assert groups.index[groups["log_score"].isna()].tolist() == ["b"]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_one_study_that_rules_out_a_mixtures_other_peak(seed):
+    """Without the precise study, the posterior leaps to where the fit had no weight at all."""
+    rng = np.random.default_rng(seed)
+    far, tau = rng.uniform(1, 3), rng.choice([0, 0.02])
+    table = pd.DataFrame({"y": [0, *rng.normal(far, 0.2, 6)], "se": [0.005, *[0.3] * 6]})
+    priors = {"tau": tau, "Intercept": f"0.8*Normal(0, 0.02) + 0.2*Normal({far}, 0.02)"}
+    held = mp.Model("est(y, se) ~ 1", table, priors).fit().check().held_out["study"]
+    exact = mp.Model("est(y, se) ~ 1", table[1:], priors).fit().predict_prior()
+    assert held.prior[0] == pytest.approx(exact.ppf([0.025, 0.5, 0.975]), abs=1e-3)
+    assert held.prior[0, 1] == pytest.approx(far, abs=0.05)

@@ -73,3 +73,14 @@ def test_one_value_with_the_users_tau_has_no_default_to_try():
 def test_bad_choices(given, message):
     with pytest.raises(mp.MetapriorError, match=message):
         schools().sensitivity(given)
+
+
+@pytest.mark.parametrize("left", ["est(y, se)", "p(events, n)"])
+def test_the_choices_do_not_depend_on_a_moderators_origin(left):
+    table = studies(np.random.default_rng(0), 6, slope=0.5)
+    one, other = (
+        model(f"{left} ~ year", table.assign(year=table["year"] - origin)).fit().sensitivity().table
+        for origin in (0, 1995)
+    )
+    assert "lower mean" in one.index
+    assert one[QUANTILES].to_numpy() == pytest.approx(other[QUANTILES].to_numpy(), rel=2e-3)

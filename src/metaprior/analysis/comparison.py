@@ -49,7 +49,8 @@ def compare(
         For each model: `log_score`, in natural units so that `y` and `log(y)` compare; its
         `difference` from the best, and the standard error `se` of that; the `coverage` of 95%
         intervals; the `rows` that every model could predict, which alone are scored; and how many
-        of them have only `rough` scores. A difference under two standard errors decides nothing.
+        rows go unscored because this model's figures for them were too `rough`. A difference under
+        two standard errors decides nothing.
     """
     if not isinstance(models, Mapping | list | tuple) or len(models) < 2:
         raise MetapriorError("Give a list of two or more formulas, models or fits to compare.")
@@ -70,6 +71,11 @@ def compare(
     scores = np.array([natural_scores(*pair) for pair in zip(specs, held, strict=True)])
     common = ~np.isnan(scores).any(axis=0)
     units = np.unique(codes[common])
+    if len(units) < 2 and any((each.method == ROUGH).any() for each in held):
+        raise MetapriorError(
+            "Too few studies can be scored: a model's draws do not reach its posterior without "
+            "them. Compare the log scores of fit.check(nuts_refits=100), which samples anew."
+        )
     if len(units) < 2:
         raise MetapriorError(
             "Too few studies can be predicted from the others by every model. Drop the formula "
@@ -83,7 +89,7 @@ def compare(
         "se": behind.std(axis=1, ddof=1) * np.sqrt(len(units)),
         "coverage": [each.averaged(each.inside(0.95))[units].mean() for each in held],
         "rows": common.sum(),
-        "rough": [(each.method == ROUGH)[codes][common].sum() for each in held],
+        "rough": [(each.method == ROUGH)[codes].sum() for each in held],
     }
     index = pd.Index(names, name="model")
     return pd.DataFrame(table, index).sort_values("log_score", ascending=False, kind="stable")

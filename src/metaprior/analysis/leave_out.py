@@ -9,36 +9,35 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from metaprior.analysis.forecasts import Forecasts, scored
+from metaprior.common import reweighting
 from metaprior.errors import ConvergenceError, MetapriorError
 from metaprior.inference import held_out, held_out_tree, quadrature
 from metaprior.inference.engines import infer
 from metaprior.inference.grid import Grid
 from metaprior.inference.held_out import Points
-from metaprior.inference.importance import WORST_PARETO_K, pareto_shape
 from metaprior.inference.linear import LinearEngine
 from metaprior.inference.posterior import Posterior
 from metaprior.inference.predictor import REPORTED, predict
+from metaprior.inference.reweighting import may_hide_peak, mixtures
 from metaprior.inference.targets import NEW, own_rows, typical_row
 from metaprior.priors.arrays import Floats, Integers, normalised, slices
-from metaprior.spec.degeneracy import rank, standardised, with_rounding
+from metaprior.spec.degeneracy import with_rounding
 from metaprior.spec.groups import crossed
 from metaprior.spec.response import Counts, Estimates
 from metaprior.spec.specification import Specification
+from metaprior.spec.standardised import rank, standardised
 from metaprior.spec.tails import require_proper, sd_tails
 
-FRINGE = 1e-5
-"""Points with less than this share of the heaviest one's weight lie at a grid's edge."""
-MOST_ON_FRINGE = 3e-3
-LEAST_EFFECTIVE = 100
 MOST_REFITS = 100
 NUTS_REFITS = 4
 
 REWEIGHTED, REFITTED, ROUGH, UNPREDICTABLE = "reweighted", "refitted", "rough", "unpredictable"
+"""How a unit's figures came about. Rough ones, due for a refit that was not made, are withheld."""
 
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """On the link scale, with NaN for whatever the other rows cannot predict."""
+    """On the link scale, with NaN for whatever is withheld, or the other rows cannot predict."""
 
     codes: Integers
     """Each row's unit."""
@@ -54,9 +53,14 @@ class HeldOut:
     """How each unit's figures came about."""
 
     @property
+    def predicted(self) -> np.ndarray:
+        """Which units have figures."""
+        return (self.method == REWEIGHTED) | (self.method == REFITTED)
+
+    @property
     def count(self) -> int:
-        """The number of units that could be predicted."""
-        return int((self.method != UNPREDICTABLE).sum())
+        """The number of units that have figures."""
+        return int(self.predicted.sum())
 
     @property
     def tail(self) -> Floats:
@@ -84,7 +88,7 @@ class HeldOut:
 
     def coverage(self, level: ArrayLike = 0.95) -> Floats:
         """The share of rows inside their intervals, with every unit counting alike."""
-        weights = (self.method != UNPREDICTABLE) / np.bincount(self.codes) / (self.count or np.nan)
+        weights = self.predicted / np.bincount(self.codes) / (self.count or np.nan)
         return self.inside(level) @ weights[self.codes]
 
 
@@ -102,19 +106,19 @@ def leave_out(posterior: Posterior, codes: Integers, nuts_refits: int = NUTS_REF
     spec, count = posterior.spec, codes.max() + 1
     rows, prior = np.full((4, spec.rows), np.nan), np.full((count, 3), np.nan)
     doubt, method = np.full(count, np.inf), np.full(count, REWEIGHTED, dtype=object)
-    needed = _needed(spec, codes)
-    for points in _points(posterior, codes) if not needed.all() else ():
+    needed, covered = _needed(spec, codes), _covered(posterior, count)
+    for points in _points(posterior, codes) if covered and not needed.all() else ():
         weights = normalised(np.log(points.weights) - points.log_likelihood.T)
         doubt[points.units] = _doubt(posterior, points.weights, weights)
         rows[:, points.rows], prior[points.units] = _read(spec, points, weights)
-    doubt[np.isnan(doubt) | np.isnan(prior).any(axis=1)] = np.inf
+    doubt[np.isnan(prior).any(axis=1)] = np.inf
     doubt[needed], method[needed] = 0, UNPREDICTABLE
 
-    allowed = nuts_refits if by_nuts(posterior) else MOST_REFITS
-    for place, unit in enumerate(np.argsort(-doubt, kind="stable")[: (doubt > 1).sum()]):
-        guessed = np.isfinite(prior[unit]).all()
-        method[unit] = ROUGH if guessed else UNPREDICTABLE
-        if place >= allowed and (guessed or by_nuts(posterior)):
+    for place, unit in enumerate(_to_refit(spec, codes, doubt)):
+        method[unit] = ROUGH
+        if by_nuts(posterior) and place >= nuts_refits:
+            continue
+        if place >= MOST_REFITS and not by_nuts(posterior) and np.isfinite(prior[unit]).all():
             continue
         try:
             rows[:, codes == unit], prior[unit] = refit(posterior, codes == unit)
@@ -123,7 +127,8 @@ def leave_out(posterior: Posterior, codes: Integers, nuts_refits: int = NUTS_REF
             pass
         except MetapriorError:
             method[unit] = UNPREDICTABLE
-    rows[:, (method == UNPREDICTABLE)[codes]], prior[method == UNPREDICTABLE] = np.nan, np.nan
+    blank = (method == ROUGH) | (method == UNPREDICTABLE)
+    rows[:, blank[codes]], prior[blank] = np.nan, np.nan
     log_density, below, at_most, median = rows
     return HeldOut(codes, log_density, below, at_most, median, prior, method)
 
@@ -178,24 +183,41 @@ def _needed(spec: Specification, codes: Integers) -> np.ndarray:
     needed = np.bincount(codes) == spec.rows
     flat = np.array([prior.flat for prior in spec.coefficients], dtype=bool)
     if flat.any() and not needed.any():
-        x = standardised(spec.design.matrix[:, flat])[0]
+        x = standardised(spec.design.matrix @ np.linalg.inv(spec.prior_rows)[:, flat])[0]
         leverage = np.bincount(codes, (np.linalg.qr(x).Q ** 2).sum(axis=1))
         for unit in np.flatnonzero(leverage > 1 - 1e-6):
             needed[unit] = rank(x[codes != unit]) < flat.sum()
     return needed
 
 
+def _covered(posterior: Posterior, units: int) -> bool:
+    """Whether the points can be expected to reach the posterior without any one unit.
+
+    Under a mixture, one study may be all that rules out another peak, which then has no points.
+    """
+    if not by_nuts(posterior):
+        if not mixtures(posterior.spec):
+            return True
+        if units <= MOST_REFITS:
+            return False
+    return not may_hide_peak(posterior)
+
+
 def _doubt(posterior: Posterior, before: Floats, after: Floats) -> Floats:
     """For each unit, above 1 where the points cannot stand for the posterior without it."""
-    doubt = after @ (before < FRINGE * before.max()) / MOST_ON_FRINGE
-    on_grid = isinstance(posterior.source, Grid) or len(posterior.sds) == 1
-    if on_grid and not posterior.coefficients.sampled:
-        return doubt
-    effective = 1 / (after**2).sum(axis=1)
-    doubt = np.maximum(doubt * (not posterior.coefficients.sampled), LEAST_EFFECTIVE / effective)
-    for unit in np.flatnonzero(effective < 0.2 / (before**2).sum()):
-        doubt[unit] = max(doubt[unit], pareto_shape(after[unit]) / WORST_PARETO_K)
-    return doubt
+    if posterior.coefficients.sampled:
+        return reweighting.doubt(after, unseen=0, before=before)
+    unseen = reweighting.fringe(before, after)
+    if isinstance(posterior.source, Grid) or len(posterior.sds) == 1:
+        return reweighting.doubt(after, unseen=unseen, needed=0)
+    return reweighting.doubt(after, unseen=unseen, before=before)
+
+
+def _to_refit(spec: Specification, codes: Integers, doubt: Floats) -> Integers:
+    """The most doubtful first; and among equals, those with the furthest result."""
+    y, furthest = spec.response.y, np.zeros(len(doubt))
+    np.maximum.at(furthest, codes, np.abs(y - np.median(y)))
+    return np.lexsort([-furthest, -doubt])[: (doubt > 1).sum()]
 
 
 def _read(spec: Specification, points: Points, weights: Floats) -> tuple[Floats, Floats]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
@@ -15,16 +15,15 @@ from metaprior.analysis.leave_out import by_nuts, quickest
 from metaprior.analysis.new_study import At, described, prior_at, prior_from
 from metaprior.errors import ConvergenceError, MetapriorError
 from metaprior.inference.engines import infer
-from metaprior.inference.importance import pareto_shape
 from metaprior.inference.posterior import Posterior
 from metaprior.inference.predictor import REPORTED, predict
+from metaprior.inference.reweighting import reweighted
 from metaprior.inference.summary import COLUMNS, sd_quantiles
 from metaprior.inference.targets import typical_row
 from metaprior.priors import text
-from metaprior.priors.arrays import normalised
 from metaprior.priors.prior import Prior
 from metaprior.priors.text import figure
-from metaprior.spec.hyperpriors import Hyperprior
+from metaprior.spec.coefficients import LEVEL
 from metaprior.spec.specification import Specification, specify
 from metaprior.spec.subject import subject_of
 from metaprior.spec.tails import require_proper, sd_tails
@@ -38,7 +37,6 @@ type Choices = Sequence[object] | Mapping[str, object]
 FITTED = "as fitted"
 SMALL, LARGE = 0.1, 0.25
 """Changes of a quantile, as shares of the 95% interval's width."""
-LEAST_EFFECTIVE_DRAWS = 500
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -123,10 +121,11 @@ def _reasonable(fit: Fit) -> dict[str, Choice | None]:
         choices |= {"default priors": None} if fit.model.priors else {}
     scales = {}
     for key in spec.sds.keys() - {"sigma"}:
-        usual = defaults.get(key, spec.sds[key]).distribution
+        fitted = spec.sds[key]
+        usual = defaults.get(key, fitted).distribution
         median = float(usual.ppf(0.5)) if usual and usual.proper else 0.0
         # No one would choose a prior that the studies contradict.
-        scales[key] = max(median, float(sd_quantiles(posterior, key)[1]))
+        scales[fitted.key or key] = max(median, float(sd_quantiles(posterior, key)[1]))
     for name, family, factor in (
         ("tight tau", "HalfNormal", 0.75),
         ("broad tau", "HalfNormal", 3.0),
@@ -134,15 +133,26 @@ def _reasonable(fit: Fit) -> dict[str, Choice | None]:
     ):
         priors = {key: f"{family}({factor * s:.2g})" for key, s in sorted(scales.items()) if s > 0}
         choices |= {name: priors} if priors else {}
-    if "Intercept" in spec.design.columns:
-        target = typical_row(spec)
-        alone = np.array([spec.design.columns]) == "Intercept"
-        target = replace(target, x=alone.astype(float), offset=np.zeros(1))
-        low, median, high = predict(posterior, target).quantiles(REPORTED)[0]
-        half = (high - low) / 2
-        for name, centre in (("lower mean", median - half), ("higher mean", median + half)):
-            choices[name] = {"Intercept": f"Normal({figure(centre, half)}, {half:.2g})"}
-    return choices
+    return choices | dict(_other_means(fit))
+
+
+def _other_means(fit: Fit) -> Iterator[tuple[str, Choice]]:
+    """Priors for the studies' mean level; or for `Intercept`, if that is what the user gave one."""
+    spec, key = fit.model.spec, "Intercept"
+    if spec.design.columns == (key,) or key in fit.model.priors:
+        row = np.array([spec.design.columns]) == key
+    else:
+        key = LEVEL
+        try:
+            centred = _specified(fit.model, {**fit.model.priors, key: "Normal(0, 1)"})
+        except MetapriorError:  # The formula, or the user's priors, leave no level free.
+            return
+        row = centred.prior_rows[[prior.key == key for prior in centred.coefficients]]
+    target = replace(typical_row(spec), x=row.astype(float), offset=np.zeros(1))
+    low, median, high = predict(fit.posterior, target).quantiles(REPORTED)[0]
+    half = (high - low) / 2
+    for name, centre in (("lower mean", median - half), ("higher mean", median + half)):
+        yield name, {key: f"Normal({figure(centre, half)}, {half:.2g})"}
 
 
 def _named(priors: Choices) -> dict[str, Choice | None]:
@@ -175,13 +185,18 @@ def _named(priors: Choices) -> dict[str, Choice | None]:
 
 def _merged(model: Model, choice: Choice) -> Choice:
     """The user's own priors, less those that the choice replaces under any of their names."""
-    spec, replaced = model.spec, set(choice)
+    spec, replaced = model.spec, set(map(_plain, choice))
     same = {"tau", *(term.key for term in spec.row_terms)}
     replaced |= same if replaced & same else set()
     replaced |= {
         c for c, t in zip(spec.design.columns, spec.design.terms, strict=True) if t in choice
     }
-    return {key: value for key, value in model.priors.items() if key not in replaced} | dict(choice)
+    kept = {key: value for key, value in model.priors.items() if _plain(key) not in replaced}
+    return kept | dict(choice)
+
+
+def _plain(key: str) -> str:
+    return str(key).removeprefix("centred ").removeprefix("standardised ")
 
 
 def _specified(model: Model, priors: Choice) -> Specification:
@@ -198,28 +213,7 @@ def _differences(spec: Specification, fitted: Specification) -> str:
     )
 
 
-@np.errstate(all="ignore")
 def _under(base: Posterior, spec: Specification) -> Posterior:
-    """A refit; but NUTS's draws are reweighted instead wherever enough of them still count."""
-    old, new = base.spec.priors, spec.priors
-    changed = [key for key in new if key not in old or new[key].text() != old[key].text()]
-    if by_nuts(base) and list(old) == list(new) and all(_within(new[k], old[k]) for k in changed):
-        logs = base.log_weights.copy()
-        for sign, each in ((1, spec), (-1, base.spec)):
-            values = np.hstack([base.coefficients.mean[:, 0] @ each.prior_rows.T, base.sds])
-            for key in changed:
-                logs += sign * each.priors[key].logpdf(values[:, list(new).index(key)])
-        weights = normalised(logs)
-        effective = 1 / (weights**2).sum()
-        even = effective > 0.9 * len(weights)
-        if even or (effective > LEAST_EFFECTIVE_DRAWS and pareto_shape(weights) < 0.5):
-            return replace(base, spec=spec, log_weights=logs)
-    return infer(spec, sd_tails(spec), seed=0).posterior
-
-
-def _within(new: Hyperprior, old: Hyperprior) -> bool:
-    """Whether draws under the old prior can reach all that the new one allows."""
-    if new.distribution is None or old.distribution is None:
-        return False
-    (low, high), (least, most) = (p.on.forward(np.array(p.support)) for p in (new, old))
-    return least <= low and high <= most
+    """A refit; but NUTS's draws are reweighted instead wherever that can be trusted."""
+    carried = reweighted(base, spec) if by_nuts(base) else None
+    return carried or infer(spec, sd_tails(spec), seed=0).posterior

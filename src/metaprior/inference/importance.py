@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from metaprior.common.reweighting import WORST_PARETO_K as WORST_PARETO_K
 from metaprior.common.reweighting import effective_points, pareto_shape, trusted
 from metaprior.errors import ConvergenceError
 from metaprior.inference.accuracy import block_error
