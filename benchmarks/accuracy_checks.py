@@ -15,7 +15,7 @@ import metaprior as mp
 from benchmarks.harness import print_table
 from metaprior.analysis.leave_out import REWEIGHTED, refit
 
-ESTIMATES, COUNTS = "est(y, se) ~ 1", "p(events, n) ~ 1"
+ESTIMATES, COUNTS, RATES = "est(y, se) ~ 1", "p(events, n) ~ 1", "rate(events, n) ~ 1"
 
 
 def studies(rng, count, tau=0.5, labs=0.0, slope=0.0, level=-1.0, nu=None):
@@ -39,6 +39,33 @@ def studies(rng, count, tau=0.5, labs=0.0, slope=0.0, level=-1.0, nu=None):
     return pd.DataFrame(table)
 
 
+def crowded(rng, count):
+    """With twelve more idle columns: normal, skewed, ordered, and in two to six labels."""
+    more = {f"normal {j}": rng.normal(size=count) for j in range(3)}
+    more |= {f"skewed {j}": rng.lognormal(0, 1.5, count) for j in range(2)}
+    more |= {f"score {j}": rng.integers(1, 6, count) for j in range(2)}
+    more |= {f"label {j}": rng.choice(list("abcdef"[:j]), count) for j in range(2, 7)}
+    return studies(rng, count).assign(**more)
+
+
+def uneven(rng, count, level=-1.0, tau=0.5):
+    """Sizes and errors that span two orders of magnitude."""
+    theta, n = rng.normal(level, tau, count), np.ceil(rng.lognormal(4.5, 1.3, count)) + 4
+    se = 3 / np.sqrt(n)
+    events = rng.binomial(n.astype(int), special.expit(theta))
+    return studies(rng, count).assign(y=rng.normal(theta, se), se=se, events=events, n=n)
+
+
+def rare_odds_ratios(rng, count):
+    """Log odds ratios from about two and four events an arm, whose errors depend on them."""
+    n = rng.integers(30, 300, count)
+    risks = special.expit(np.array([rng.normal(-4.4, 0.3, count), np.full(count, -3.7)]))
+    events = rng.binomial(n, risks) + 0.5
+    rest = n + 1 - events
+    y, se = np.subtract(*np.log(events / rest)), np.sqrt((1 / events + 1 / rest).sum(axis=0))
+    return studies(rng, count).assign(y=y, se=se, n1=n, n2=n)
+
+
 def model(formula, table, **options):
     """With only one form of the results in the table, as a user would have."""
     results = [name for name in ("y", "se", "value", "events", "n") if name not in _words(formula)]
@@ -58,15 +85,21 @@ def findings(formula, make, runs, **options):
     return {name: count / runs for name, count in seen.items()}
 
 
+EIGHTEEN = partial(studies, count=18)
 WITHOUT_CAUSE = [
-    *((f"estimates, {k} studies", ESTIMATES, {"count": k}, {}) for k in (3, 5, 18, 200)),
-    ("estimates, tau = 0", ESTIMATES, {"count": 18, "tau": 0}, {}),
-    ("values alone, 18", "log(value) ~ 1", {"count": 18}, {}),
-    ("a moderator, 18", "est(y, se) ~ year", {"count": 18, "slope": 0.5}, {}),
-    ("groups, 30", f"{ESTIMATES} + (1|lab)", {"count": 30, "labs": 0.7}, {}),
-    ("counts, 18", COUNTS, {"count": 18}, {}),
-    ("rare counts, 18", COUNTS, {"count": 18, "level": -5}, {}),
-    ("Student's t, 18", ESTIMATES, {"count": 18, "nu": 4}, {"heterogeneity": "student_t"}),
+    *((f"estimates, {k} studies", ESTIMATES, partial(studies, count=k)) for k in (3, 5, 18, 200)),
+    ("estimates, tau = 0", ESTIMATES, partial(EIGHTEEN, tau=0)),
+    ("estimates of uneven precision, 10", ESTIMATES, partial(uneven, count=10)),
+    ("17 idle columns, 18", ESTIMATES, partial(crowded, count=18)),
+    ("odds ratios of rare events, 18", ESTIMATES, partial(rare_odds_ratios, count=18)),
+    ("values alone, 18", "log(value) ~ 1", EIGHTEEN),
+    ("a moderator, 18", "est(y, se) ~ year", partial(EIGHTEEN, slope=0.5)),
+    ("groups, 30", f"{ESTIMATES} + (1|lab)", partial(studies, count=30, labs=0.7)),
+    ("counts, 18", COUNTS, EIGHTEEN),
+    ("rare counts, 18", COUNTS, partial(EIGHTEEN, level=-5)),
+    ("mostly zero counts, 8", COUNTS, partial(studies, count=8, level=-6.5)),
+    ("rare rates of uneven exposure, 18", RATES, partial(uneven, count=18, level=-5)),
+    ("Student's t, 18", ESTIMATES, partial(EIGHTEEN, nu=4)),
 ]
 WITH_CAUSE = [
     ("year, 1 tau for each SD", "year", {"slope": 0.5}),
@@ -76,8 +109,9 @@ WITH_CAUSE = [
 
 def false_alarms(runs, cases=WITHOUT_CAUSE):
     kinds, rows = ["any", "column", "precision", "outlier", "coverage"], []
-    for name, formula, truth, options in cases:
-        shares = findings(formula, partial(studies, **truth), runs, **options)
+    for name, formula, make in cases:
+        heterogeneity = "student_t" if name.startswith("Student") else "normal"
+        shares = findings(formula, make, runs, heterogeneity=heterogeneity)
         rows.append([name, *(f"{shares.get(kind, 0):.1%}" for kind in kinds)])
     print_table([f"Exchangeable studies ({runs:,} sets)", *kinds], rows)
 

@@ -23,11 +23,12 @@ def test_herring(where, column):
 
 
 def test_exchangeable_studies_rarely_get_a_finding():
-    assert findings("est(y, se) ~ 1", partial(studies, count=18), 300)["any"] <= 0.1
+    assert findings("est(y, se) ~ 1", partial(studies, count=18), 300)["any"] <= 0.07
 
 
 def test_without_errors_the_tests_are_anova_and_regression():
     table = studies(np.random.default_rng(0), 30)
+    table["depth"] = np.log(table["depth"])
     tests = mp.Model("y ~ 1", table[["y", "place", "depth"]]).fit().check().columns
     anova = stats.f_oneway(*(part for _, part in table.groupby("place")["y"])).pvalue
     slope = stats.linregress(table["depth"], table["y"]).pvalue

@@ -19,6 +19,7 @@ from metaprior.analysis.leave_out import (
     ROUGH,
     UNPREDICTABLE,
     HeldOut,
+    by_nuts,
     leave_out,
     natural_scores,
     quickest,
@@ -26,6 +27,7 @@ from metaprior.analysis.leave_out import (
 )
 from metaprior.errors import listed
 from metaprior.inference.predictor import REPORTED, predict
+from metaprior.inference.reweighting import mixtures
 from metaprior.inference.targets import typical_row
 from metaprior.priors.arrays import Floats, Integers
 from metaprior.priors.checks import whole
@@ -36,6 +38,10 @@ if TYPE_CHECKING:
 
 FEW = 8
 """With fewer independent units than this, the checks can miss much."""
+CHEAP_WORK = 1_500_000
+"""Rows times points times levels: about a second on one core."""
+CHEAP_SDS = 3
+"""With more SDs than this, a refit is slow, and many may be needed."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -90,12 +96,32 @@ class Check(Displayed):
         return pd.DataFrame(rows, columns=["column", "as", "p", "adjusted_p"]).set_index("column")
 
     @property
+    def hints(self) -> dict[str, float]:
+        """The columns that are no finding although their own p is under 0.05, with that p."""
+        return wording.hints(self.tests, self.findings)
+
+    @property
     def verdict(self) -> str:
+        rough = any((held.method == ROUGH).any() for held in self.held_out.values())
+        caveats = [wording.about_hints(self.hints)] if self.hints else []
+        if rough:
+            caveats.append("Some studies could not be checked against the others.")
         if self.findings:
-            return f"The checks found {wording.in_brief(self.findings)}."
+            return " ".join([f"The checks found {wording.in_brief(self.findings)}.", *caveats])
+        if caveats:
+            return " ".join(["The checks found no clear fault.", *caveats])
         if not self.held_out[STUDY].count:
             return "Nothing could be checked: no study can be predicted from the others."
         return "The checks found nothing amiss: the studies look exchangeable."
+
+    @property
+    def caution(self) -> str | None:
+        """A sentence, if the studies or their groups are too few for the checks to show much."""
+        level = min(self.names, key=lambda level: len(self.names[level]))
+        if not 1 < (count := len(self.names[level])) < FEW:
+            return None
+        units = "studies" if level == STUDY else f"groups by {level}"
+        return f"With only {count} {units}, the checks can miss much."
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -117,7 +143,7 @@ class Check(Displayed):
                 )
             for method, remark in (
                 (UNPREDICTABLE, "The others cannot predict these, so no figure counts them"),
-                (ROUGH, "These were not refitted, so their figures are rough and may flatter"),
+                (ROUGH, "These needed a refit that was not made, so no figure counts them"),
             ):
                 if which := [f"'{names[int(u)]}'" for u in np.flatnonzero(held.method == method)]:
                     yield f"{remark}: {level} {listed(which)}."
@@ -127,10 +153,8 @@ class Check(Displayed):
             yield "No column could be tried as a predictor."
         if sum(finding.kind == "column" for finding in self.findings) > 1:
             yield "Columns can stand in for each other. Add the likeliest cause, and check again."
-        level = min(self.names, key=lambda level: len(self.names[level]))
-        if 1 < (count := len(self.names[level])) < FEW:
-            units = "studies" if level == STUDY else f"groups by {level}"
-            yield f"With only {count} {units}, the checks can miss much."
+        if self.caution:
+            yield self.caution
 
     def _influence(self, held: HeldOut) -> tuple[Floats, Floats]:
         width = self.prior[2] - self.prior[0]
@@ -161,6 +185,20 @@ class Check(Displayed):
         ]
         title = f"Check of {self.spec.formula.text}"
         return [title, self.verdict, *findings, self.summary, "\n".join(self.notes)]
+
+
+def is_cheap(fit: Fit) -> bool:
+    """Whether the check is quick enough to run unasked. It follows from the model alone."""
+    posterior = quickest(fit.posterior)
+    spec = posterior.spec
+    if by_nuts(posterior) or len(spec.sds) > CHEAP_SDS:
+        return False
+    work = spec.rows * posterior.weights.size * (len(spec.groups) + 1)
+    if mixtures(spec):
+        # Every study is then refitted, and a fit is about a fifth of the work of a check.
+        work *= 1 + spec.rows // 5
+    # A column costs about twenty points, and a thousand more for being read.
+    return work + len(fit.model.data.columns) * (20 * spec.rows + 1000) <= CHEAP_WORK
 
 
 def check(fit: Fit, columns: str | Sequence[str] | None, nuts_refits: int) -> Check:

@@ -1,32 +1,41 @@
 """The columns that a formula leaves out, in the forms in which they could predict the results."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from formulae import expr
+from scipy import special
 
 from metaprior.analysis.leave_out import reported_values
+from metaprior.analysis.precision import imprecision, size_columns
 from metaprior.priors.arrays import Floats, Integers
-from metaprior.priors.links import IDENTITY
-from metaprior.spec.formula import Node, callee, common_text, quoted, walk
-from metaprior.spec.response import Counts
+from metaprior.spec.formula import quoted
 from metaprior.spec.specification import Specification
 from metaprior.tables.labels import column_named, folded, levels_of, matching_columns
 from metaprior.tables.numbers import read_numbers, readings
 
-TREND, LABELS, PRECISION = "trend", "labels", "precision"
+TREND, RANKS, LABELS, PRECISION = "trend", "ranks", "labels", "precision"
 MOST_FIXED_LEVELS = 3
 """A column with more labels than this is suggested as a group."""
+MOST_DISTINCT = 0.6
+"""Numbers recur, and so may be codes, if there are at most this many distinct ones for each row."""
+SKEWED = 0.9
+"""Numbers that correlate less than this with their ranks have a few far values, which would decide
+a trend by themselves. Their ranks are tried too."""
+NOISE_OF_SIZE, NOISE_OF_RANGE = 1e-12, 1e-7
+"""Two numbers are the same if they differ by no more than double, or single, precision leaves."""
+ROUNDING = 0.01
+"""A copy of the results may have been rounded by this share."""
 
 # A study's own results predict its result, and tell nothing of whether it is like the others.
 RESULTS = re.compile(
-    r"(std[_ .]?err(or)?|se[im]?|sd|var(iance)?|[yv]i|[pzt]_?val(ue)?|[lu]c[il]|[abcd]i"
+    r"(std[_ .]?err(or)?|se[im]?|sd|var(iance)?|[yv]i|[pzt]_?val(ue)?|[lu]c[il]|[abcd]i|x[12tc]?i"
     r"|(ci[_ .]?)?(lower|upper|low|high|lb|ub)([_ .]?ci)?)[_ .]?\d*|(mean|m|sd)_?[12]i?"
     r"|(non_)?events?([_ .]\w+|\d)?|[tc](pos|neg)"
 )
+IDS = re.compile(r"(\w+[_ .])?id|study|trial|source|ref|row|index|no\.?|unnamed: 0")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +45,9 @@ class Candidate:
     term: str
     """What to add to the formula."""
     values: Floats | None = None
-    """(rows, forms) for a trend. It counts only if it shows in every form."""
+    """(rows, forms) for a trend, or for two labels. It counts only if it shows in every form."""
     codes: Integers | None = None
+    """For three labels or more."""
     blanks: int = 0
 
 
@@ -45,123 +55,146 @@ def candidates(
     spec: Specification, table: pd.DataFrame, chosen: Sequence[str] | None
 ) -> tuple[list[Candidate], dict[str, str]]:
     """What to test, and why each other column that the formula leaves out is not tested."""
-    formula, skipped = spec.formula, {}
-    found = [] if chosen is not None else list(_precision(spec))
-    names = formula.columns
-    used = {column for name in names for column in matching_columns(table.columns, name)}
-    columns = (
-        [column for name, column in table.items() if name not in used]
-        if chosen is None
-        else [column_named(table, name) for name in chosen]
+    if chosen is not None:
+        named = {str(c.name): c for c in (column_named(table, name) for name in chosen)}
+        forms, skipped = _all_forms(named)
+        return [form for each in forms.values() for form in each], skipped
+
+    used = {c for name in spec.formula.columns for c in matching_columns(table.columns, name)}
+    rest = table.loc[:, ~table.columns.isin(used) & ~table.columns.duplicated(keep=False)]
+    sizes = size_columns(spec, rest)
+    forms, skipped = _all_forms({str(n): column for n, column in rest.items() if n not in sizes})
+    skipped |= dict.fromkeys(map(str, sizes), "it is a sample size, which counts as precision")
+    numbers = {
+        name: first.values[:, 0]
+        for name, (first, *_) in forms.items()
+        if first.kind == TREND and first.values is not None
+    }
+    skipped |= dict.fromkeys(
+        _results(spec, numbers), "it looks like an id or a part of the results"
     )
-    for column in columns:
-        name = str(column.name)
-        forms = list(_forms(name, column))
-        if not forms:
-            skipped[name] = "its values are all the same, or all different labels"
-        elif chosen is None and forms[0].values is not None and _is_result(spec, forms[0]):
-            skipped[name] = "it looks like an id or a part of the results"
-        else:
-            found += forms
+    found = list(_precision(spec, rest[sizes]))
+    found += [form for name, each in forms.items() if name not in skipped for form in each]
     return found, skipped
 
 
+def _all_forms(
+    columns: Mapping[str, pd.Series],
+) -> tuple[dict[str, list[Candidate]], dict[str, str]]:
+    """Each column's forms; and apart, the columns that have none."""
+    forms = {name: list(_forms(name, column)) for name, column in columns.items()}
+    reason = "its values are all the same, or all different labels"
+    skipped = {name: reason for name, each in forms.items() if not each}
+    return {name: each for name, each in forms.items() if each}, skipped
+
+
 def _forms(name: str, column: pd.Series) -> Iterator[Candidate]:
+    """The same division of the rows gives the same test, whether as numbers or as labels."""
+    if column.dtype == object:
+        column = column.map(str, na_action="ignore")
+    numbers = _numbers(column)
+    codes = levels_of(column)[0] if numbers is None else _codes(numbers)
+    blank, count = codes < 0, codes.max() + 1
+    blanks, labels = int(blank.sum()), np.where(blank, count, codes)
+    if labels.max() == 0 or (numbers is None and labels.max() + 1 == len(labels)):
+        return
+    fixed = numbers is None and count <= MOST_FIXED_LEVELS and np.bincount(labels).min() > 1
+    term = quoted(name) if fixed else f"(1|{quoted(name)})"
+    if count <= 2:
+        # A lone value beside blanks is a tick, and the blanks are the other label.
+        values = _filled(np.where(blank & (count == 2), np.nan, labels)[:, None])
+        if numbers is None or count == 1:
+            yield Candidate(name, LABELS, term, values, blanks=blanks)
+        else:
+            yield Candidate(name, TREND, quoted(name), values, blanks=blanks)
+        return
+    if numbers is not None:
+        yield from _trends(name, numbers, codes)
+    if numbers is None or count <= MOST_DISTINCT * (~blank).sum():
+        yield Candidate(name, LABELS, term, codes=labels, blanks=blanks)
+
+
+def _trends(name: str, numbers: Floats, codes: Integers) -> Iterator[Candidate]:
+    known, term = codes >= 0, quoted(name)
+    blanks, ties = int((~known).sum()), np.bincount(codes[known])
+    ranks = np.where(known, (np.cumsum(ties) - ties / 2)[codes], np.nan)
+    values, ranks = _filled(numbers[:, None]), _filled(ranks[:, None])
+    yield Candidate(name, TREND, term, values, blanks=blanks)
+    if np.corrcoef(values[:, 0], ranks[:, 0])[0, 1] < SKEWED:
+        if values.min() >= 0 and values.mean() > np.median(values):
+            term = f"log({term})" if values.min() > 0 else f"sqrt({term})"
+        yield Candidate(name, RANKS, term, ranks, blanks=blanks)
+
+
+def _numbers(column: pd.Series) -> Floats | None:
+    """None for labels."""
     if pd.api.types.is_datetime64_any_dtype(column):
         column = column.dt.year + (column.dt.day_of_year - 1) / 366
     if column.dtype.kind in "biuf":
-        values, numeric = column.to_numpy(dtype=float, na_value=np.nan), True
-    else:
-        column = column.map(str, na_action="ignore") if column.dtype == object else column
-        # A glance at the first cells spares reading every label as a number.
-        glance = (readings(cell) for cell in column.array[:3].tolist() if isinstance(cell, str))
-        numeric = not isinstance(column.dtype, pd.CategoricalDtype) and (None, None) not in glance
-        if numeric:
-            values, text, ambiguous = read_numbers(column)
-            numeric = not (text | ambiguous).any()
-    if numeric:
-        known = np.isfinite(values)
-        distinct, blanks = np.unique(values[known]), int((~known).sum())
-        if len(distinct) < 2:
-            return
-        filled = np.where(known, values, values[known].mean())
-        yield Candidate(name, TREND, quoted(name), filled[:, None], blanks=blanks)
-        # Whole numbers that recur may be codes, as of a district or a reference.
-        if not 2 < len(distinct) <= 0.6 * known.sum() or (distinct % 1).any():
-            return
-        codes = np.where(known, np.searchsorted(distinct, values), -1)
-    else:
-        codes = levels_of(column)[0]
-    blank, count = codes < 0, codes.max() + 1
-    codes = np.where(blank, count, codes)
-    if 1 < count + blank.any() < len(codes):
-        fixed = not numeric and count <= MOST_FIXED_LEVELS and np.bincount(codes).min() > 1
-        term = quoted(name) if fixed else f"(1|{quoted(name)})"
-        yield Candidate(name, LABELS, term, codes=codes, blanks=int(blank.sum()))
+        return column.to_numpy(dtype=float, na_value=np.nan)
+    # A glance at the first cells spares reading every label as a number.
+    glance = (readings(cell) for cell in column.array[:3].tolist() if isinstance(cell, str))
+    if isinstance(column.dtype, pd.CategoricalDtype) or (None, None) in glance:
+        return None
+    values, text, ambiguous = read_numbers(column)
+    return None if (text | ambiguous).any() else values
 
 
-def _is_result(spec: Specification, trend: Candidate) -> bool:
-    assert trend.values is not None
-    name, values = folded(trend.column), trend.values[:, 0]
-    own = re.escape(folded(spec.response.column or "y"))
-    if RESULTS.fullmatch(re.sub(rf"^{own}[_ .]|[_ .]{own}$", "", name)):
+def _codes(numbers: Floats) -> Integers:
+    """Each number's place among the distinct ones, and -1 where blank."""
+    known = np.isfinite(numbers)
+    if not known.any():
+        return np.full(len(numbers), -1)
+    ordered = np.sort(numbers[known])
+    noise = NOISE_OF_SIZE * np.abs(ordered).max() + NOISE_OF_RANGE * np.ptp(ordered)
+    firsts = ordered[1:][np.diff(ordered) > noise]
+    return np.where(known, np.searchsorted(firsts, numbers, side="right"), -1)
+
+
+def _filled(values: Floats) -> Floats:
+    """A blank at the mean of its column has next to no say in a trend."""
+    known = np.isfinite(values)
+    return np.where(known, values, values.mean(axis=0, where=known))
+
+
+def _results(spec: Specification, numbers: Mapping[str, Floats]) -> Iterator[str]:
+    """The columns that copy the results or are named like a part of them; and ids."""
+    natural = reported_values(spec)
+    copies = [name for name, values in numbers.items() if _is_copy(values, natural)]
+    own = "|".join(re.escape(folded(name)) for name in [spec.response.column or "y", *copies])
+    for name, values in numbers.items():
+        label = folded(name)
+        if (
+            name in copies
+            or RESULTS.fullmatch(re.sub(rf"^({own})[_ .]|[_ .]({own})$", "", label))
+            or re.fullmatch(rf"({own})[_ .]?(min|max)", label)
+            or (IDS.fullmatch(label) and len(np.unique(values)) == len(values))
+        ):
+            yield name
+
+
+@np.errstate(all="ignore")
+def _is_copy(values: Floats, natural: Floats) -> bool:
+    """Whether these are the results again: in other units, on another scale, or rounded."""
+    scales = np.array(
+        [natural, np.log(natural), np.exp(natural), np.tanh(natural), special.expit(natural)]
+    )
+    if (np.abs(np.corrcoef(values, scales)[0, 1:]) > 1 - 1e-6).any():
         return True
-    if re.fullmatch(rf"{own}[_ .]?(min|max)", name):
+    # Also as a percentage, or for each thousand.
+    scales = np.vstack([scales, 100 * natural, 1000 * natural])
+    if (np.abs(values - scales).max(axis=1) < ROUNDING * np.ptp(scales, axis=1)).any():
         return True
-    if name in ("id", "study") and len(np.unique(values)) == len(values):
-        return True
-    with np.errstate(all="ignore"):
-        natural = reported_values(spec)
-        copies = np.corrcoef([values, natural, np.log(natural), np.exp(natural)])[0, 1:]
     # The values before some were converted to another unit are a copy too.
-    unconverted = np.isclose(values, natural, rtol=1e-9, atol=0) & (natural != 0)
-    return bool((np.abs(copies) > 1 - 1e-6).any() or unconverted.mean() > 0.4)
+    return bool((np.isclose(values, natural, rtol=1e-9, atol=0) & (natural != 0)).mean() > 0.4)
 
 
-def _precision(spec: Specification) -> Iterator[Candidate]:
-    """Sample size where there is one, since an error often depends on the result itself."""
-    response = spec.response
-    calls = ("est", "p", "prop", "proportion", "rate")
-    call = next((node for node in walk(spec.formula.left) if callee(node) in calls), None)
-    if call is None:
+def _precision(spec: Specification, sizes: pd.DataFrame) -> Iterator[Candidate]:
+    if (found := imprecision(spec, sizes)) is None:
         return
-    given, blanks = _arguments(call), 0
-    if isinstance(response, Counts):
-        forms = [response.size**-0.5]
-        size = next(given[key] for key in ("n", "exposure", "second") if key in given)
-        term = f"I(1 / sqrt({size}))"
-    elif "n" in given and not response.alone:
-        shares = response.share.copy()
-        shares[shares == 0] = response.variance[shares == 0] / response.unit_sds**2
-        forms, term = [np.sqrt(shares)], f"I(1 / sqrt({given['n']}))"
-    elif len(response.unit_sds):
-        missing, se = response.share > 0, np.sqrt(response.variance)
-        # The delta method ties the error on one of the two scales to the value.
-        errors = (
-            [se] if spec.link is IDENTITY else [se, se * np.exp(spec.link.log_slope(response.y))]
-        )
-        forms = [np.where(missing, error[~missing].mean(), error) for error in errors]
-        blanks, term = int(missing.sum()), _error_term(given)
-    else:
-        return
-    if all(np.ptp(form) > 1e-6 * form.max() for form in forms):
-        yield Candidate(PRECISION, PRECISION, term, np.column_stack(forms), blanks=blanks)
-
-
-def _arguments(call: Node) -> dict[str, str]:
-    return {
-        (node.name.name.lexeme if named else ("first", "second")[place]): common_text(
-            node.value if named else node
-        )
-        for place, node in enumerate(call.args)
-        for named in [isinstance(node, expr.Assign)]
-    }
-
-
-def _error_term(given: dict[str, str]) -> str:
-    if "var" in given:
-        return f"sqrt({given['var']})"
-    if "lower" in given:
-        return f"I({given['upper']} - {given['lower']})"
-    se = given.get("se") or given["second"]
-    return se if re.fullmatch(r"[\w.]+|`[^`]*`", se) else f"I({se})"
+    forms, term = found
+    blanks = int(np.isnan(forms[:, 0]).sum())
+    # One huge error would drag the mean, and the blanks with it, far from every other study.
+    forms = np.where(np.isnan(forms), np.nanmedian(forms, axis=0), forms)
+    if (np.ptp(forms, axis=0) > 1e-6 * forms.max(axis=0)).all():
+        yield Candidate(PRECISION, PRECISION, term, forms, blanks=blanks)

@@ -1,9 +1,9 @@
 """The checks' results as sentences, each with what to try next.
 
-The three kinds of finding share a chance of about 8% that exchangeable studies raise any.
+The four kinds of finding share a chance of under 6% that exchangeable studies raise any.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +16,9 @@ from metaprior.errors import counted, listed
 from metaprior.priors.text import figure
 from metaprior.spec.specification import Specification
 
-COLUMN_LEVEL, OUTLIER_LEVEL, COVERAGE_LEVEL = 0.045, 0.025, 0.01
+COLUMN_LEVEL, PRECISION_LEVEL, OUTLIER_LEVEL, COVERAGE_LEVEL = 0.025, 0.015, 0.012, 0.005
+HINT_LEVEL = 0.05
+"""A reader would take a test below this, on its own, for a sign. No verdict may deny it."""
 MOST_NAMED = 5
 STUDY = "study"
 
@@ -40,14 +42,18 @@ class Finding:
 
 
 def about_columns(spec: Specification, tests: Sequence[Test]) -> Iterator[Finding]:
-    named, allowing = set(), f", allowing for {len(tests)} tests" * (len(tests) > 1)
+    named = set()
+    columns = {test.candidate.column for test in tests if test.candidate.kind != PRECISION}
     for test in tests:
         candidate = test.candidate
-        if test.adjusted >= COLUMN_LEVEL or candidate.column in named:
+        level = PRECISION_LEVEL if candidate.kind == PRECISION else COLUMN_LEVEL
+        if test.adjusted >= level or candidate.column in named:
             continue
         named.add(candidate.column)
         formula = f"{spec.formula.text} + {candidate.term}"
-        evidence = f"({p_text(test.adjusted)}{allowing})"
+        evidence = f"({p_text(test.adjusted)})"
+        if candidate.kind != PRECISION and len(columns) > 1:
+            evidence = f"({p_text(test.adjusted)}, allowing for {len(columns)} columns)"
         fill = f"Fill in its {counted(candidate.blanks, 'blank')} and try"
         advice = f"{fill if candidate.blanks else 'Try'} {formula}"
         if candidate.kind == PRECISION:
@@ -63,6 +69,21 @@ def about_columns(spec: Specification, tests: Sequence[Test]) -> Iterator[Findin
             message = f"Results {verb} with '{candidate.column}' {evidence}. {advice}"
         kind = PRECISION if candidate.kind == PRECISION else "column"
         yield Finding(kind, candidate.column, test.adjusted, message, formula)
+
+
+def hints(tests: Sequence[Test], findings: Sequence[Finding]) -> dict[str, float]:
+    """Each column that is no finding although a test of it, taken alone, has a small p."""
+    found = {finding.subject for finding in findings if finding.kind in ("column", PRECISION)}
+    least: dict[str, float] = {}
+    for test in sorted(tests, key=lambda test: test.p):
+        if test.p < HINT_LEVEL and test.candidate.column not in found:
+            least.setdefault(test.candidate.column, test.p)
+    return least
+
+
+def about_hints(hinted: Mapping[str, float]) -> str:
+    each = [f"{column} ({p_text(p)})" for column, p in hinted.items()]
+    return f"The results may depend on {listed(each, len(each))}, though chance could explain that."
 
 
 def own_tests(level: str, held: HeldOut) -> np.ndarray:

@@ -75,7 +75,7 @@ def _boxes(spec: Specification) -> list[Box]:
         groups = [Box(f"{len(groups)} group SDs", names, sum(box.effects for box in groups))]
     sigma = [Box("sigma", spec.sds["sigma"].text())] if "sigma" in spec.sds else []
     priors = dict(zip(spec.design.terms, spec.coefficients, strict=True))
-    terms = [Box(term, prior.text()) for term, prior in priors.items()]
+    terms = [Box(prior.key or term, prior.text()) for term, prior in priors.items()]
     if len(terms) > (2 if len(groups + sigma) < 2 else 1):
         terms = [Box(counted(len(spec.coefficients), "coefficient"), ", ".join(priors))]
     return [*sigma, *groups, *terms, Box("tau", spec.sds["tau"].text())]

@@ -11,6 +11,7 @@ import jinja2
 
 from metaprior import __version__
 from metaprior.analysis.new_study import At, described, prior_at
+from metaprior.common import files
 from metaprior.errors import MetapriorError
 from metaprior.priors.prior import Prior
 from metaprior.report import tables, wording
@@ -29,18 +30,10 @@ def write_report(
     columns: Sequence[str] | None = None,
 ) -> Path:
     """`prior` stands in for the fit's own at `at`, with its labels; `columns` go to the check."""
-    target = Path(path).expanduser()
-    # The ending also keeps a slip from writing over the studies.
-    if target.suffix.lower() not in (".html", ".htm"):
+    if Path(path).suffix.lower() not in (".html", ".htm"):
         raise MetapriorError(f"A report is a web page, so end its name in .html, unlike {path}.")
-    if not target.parent.is_dir():
-        raise MetapriorError(f"Cannot write {path}: there is no folder {target.parent}.")
-    content = page(fit, at, prior, columns).encode("utf-8", "replace")
-    try:
-        target.write_bytes(content)
-    except OSError as error:
-        raise MetapriorError(f"Cannot write {path}: {error.strerror}.") from None
-    return target
+    files.require_writable(path, files.REPORT)
+    return files.write(path, page(fit, at, prior, columns), files.REPORT)
 
 
 def page(

@@ -13,6 +13,7 @@ from metaprior.analysis.sensitivity import Sensitivity
 from metaprior.inference.targets import columns_read
 from metaprior.priors.text import figure
 from metaprior.spec.formula import columns_in
+from metaprior.spec.hyperpriors import Hyperprior
 from metaprior.spec.response import Counts
 from metaprior.tables.labels import folded, matching_columns, text_of
 
@@ -69,7 +70,7 @@ def coverage(check: Check) -> Table:
 
 def columns(check: Check) -> Table:
     tests = check.columns
-    forms = {"trend": "a trend", "labels": "groups", "precision": "a trend"}
+    forms = {"trend": "a trend", "ranks": "ranks", "labels": "groups", "precision": "a trend"}
     return [
         Column("Column", list(tests.index), "text"),
         Column("Tried as", [forms[kind] for kind in tests["as"]], "text"),
@@ -89,13 +90,19 @@ def choices(sensitivity: Sensitivity) -> Table:
 
 
 def hyperparameters(fit: Fit) -> Table:
-    summary, priors = fit.summary(), fit.model.spec.priors
-    texts = [priors[key].text() + " (default)" * bool(priors[key].reason) for key in summary.index]
+    summary, priors = fit.summary(), fit.model.spec.hyperparameters
+    texts = [_prior_text(priors[name]) for name in summary.index]
     return [
         Column("Name", list(summary.index), "text"),
         _intervals("Posterior median (95% interval)", summary),
         Column("Prior", texts, "text"),
     ]
+
+
+def _prior_text(prior: Hyperprior) -> str:
+    """With its key, where it is not about the hyperparameter as written."""
+    text = prior.statement(prior.key) if prior.key else prior.text()
+    return f"{text} (default)" if prior.reason else text
 
 
 def _intervals(heading: str, table: pd.DataFrame) -> Column:

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from metaprior import __version__
 from metaprior.analysis.check import Check
-from metaprior.analysis.findings import STUDY, in_brief, percent
+from metaprior.analysis.findings import HINT_LEVEL, STUDY, about_hints, in_brief, percent
 from metaprior.analysis.sensitivity import Sensitivity
-from metaprior.errors import MetapriorError, counted, listed
+from metaprior.errors import counted, listed
 from metaprior.priors import text
 from metaprior.priors.exports.shortening import for_export
 from metaprior.priors.exports.writing import heading
@@ -42,18 +42,16 @@ def worth(spec: Specification, prior: Prior) -> str:
     response = spec.response
     if isinstance(response, Counts):
         unit = "subjects" if response.kind == "binomial" else "units of exposure"
-        for method, name in (("elir", "ELIR"), ("moment", "by moments")):
-            with suppress(MetapriorError):
-                size = prior.effective_sample_size(method)
-                return f"about {figure(size)} {unit} ({name}, {size.scale} scale)"
-        return f"no definite number of {unit}, as its tails are too heavy"
+        size = prior.effective_sample_size()
+        return f"about {figure(size)} {unit} ({size.basis})"
     slope = float(np.exp(spec.link.log_slope(prior.distribution.ppf(0.5, spec.link))))
-    error = slope / np.sqrt(prior.effective_sample_size(sigma=slope))
+    size = prior.effective_sample_size(sigma=slope)
+    error = slope / np.sqrt(size)
     said = f"one estimate with a standard error of {figure(error)} {prior.units or ''}".strip()
     if len(response.unit_sds):
         typical = slope**2 * np.median(response.variance[response.variance > 0])
         said += f", or {figure(typical / error**2)} times a typical study here"
-    return f"{said} (ELIR)"
+    return f"{said} ({size.basis})"
 
 
 def methods(fit: Fit, where: str, prior: Prior, check: Check, sensitivity: Sensitivity) -> str:
@@ -83,11 +81,7 @@ def methods(fit: Fit, where: str, prior: Prior, check: Check, sensitivity: Sensi
             * isinstance(spec.response, Counts)
             + "."
         )
-    if check.findings:
-        sentences.append(f"Checks of exchangeability found {in_brief(check.findings)}.")
-    elif check.tests:
-        tried = list(dict.fromkeys(test.candidate.column for test in check.tests))
-        sentences.append(f"We found no sign that the results depend on {listed(tried)}.")
+    sentences += exchangeability(check)
     sentences.append(
         f"Under {len(sensitivity.table) - 1} other choices of priors, the largest move of the "
         f"median or an end of the interval was {percent(sensitivity.table['change'].max())} of the "
@@ -96,6 +90,17 @@ def methods(fit: Fit, where: str, prior: Prior, check: Check, sensitivity: Sensi
     if prior.sources.citations:
         sentences.append(f"The data are from: {'; '.join(prior.sources.citations)}")
     return " ".join(sentences)
+
+
+def exchangeability(check: Check) -> Iterator[str]:
+    if check.findings:
+        yield f"Checks of exchangeability found {in_brief(check.findings)}."
+    if check.hints:
+        yield about_hints(check.hints)
+    signs = {test.candidate.column for test in check.tests if test.p < HINT_LEVEL}
+    tried = dict.fromkeys(test.candidate.column for test in check.tests)
+    if idle := [column for column in tried if column not in signs]:
+        yield f"Tests of whether the results depend on {listed(idle)} each had p ≥ {HINT_LEVEL}."
 
 
 def _likelihood(spec: Specification) -> str:
