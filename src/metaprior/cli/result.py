@@ -1,10 +1,12 @@
 """A predicted prior, for a reader and for a program."""
 
 import textwrap
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
+from metaprior.analysis.check import Check, is_cheap
 from metaprior.inference.summary import sd_quantiles
 from metaprior.model import Fit
 from metaprior.priors.links import IDENTITY, LOG, LOGIT
@@ -48,6 +50,7 @@ def as_object(fit: Fit, prior: Prior) -> dict[str, Any]:
         "revision": sources.revision,
         "citations": sources.citations,
         "notes": prior.notes,
+        "check": _check_object(_checked(fit)),
     }
 
 
@@ -64,6 +67,7 @@ def as_text(fit: Fit, prior: Prior, basis: list[str]) -> str:
         "Pooled": [f"{description.pooled(spec)}{sources.origin(', from')}."],
         "Spread": [_spread(fit, key, units) for key in spec.sds],
         "Assumes": [description.assumption(spec), f"Model: {sources.formula}", f"Priors: {priors}"],
+        "Checks": _check_text(_checked(fit)),
         "Method": [fit.engine],
         "Cite": list(sources.citations),
     }
@@ -80,6 +84,39 @@ def as_text(fit: Fit, prior: Prior, basis: list[str]) -> str:
                 textwrap.fill(paragraph, 100, initial_indent=first, subsequent_indent=" " * 11)
             )
     return "\n".join(lines)
+
+
+def findings(fit: Fit) -> list[str]:
+    """What a cheap check finds, for notes beside a prior that is printed as code."""
+    check = _checked(fit)
+    return [] if isinstance(check, str) else [finding.message for finding in check.findings]
+
+
+def _checked(fit: Fit) -> Check | str:
+    """The check, or else why there is none."""
+    try:
+        if is_cheap(fit):
+            return fit.check()
+    except Exception as error:  # Nobody asked for the check, so no fault in it may cost the prior.
+        return f"The checks failed, which does not affect the prior: {error}"
+    return "Not run, as they are slow for this model. --report FILE.html runs them."
+
+
+def _check_object(check: Check | str) -> dict[str, Any]:
+    if isinstance(check, str):
+        return {"ran": False, "verdict": check, "findings": [], "hints": {}}
+    found = [asdict(finding) for finding in check.findings]
+    return {"ran": True, "verdict": check.verdict, "findings": found, "hints": check.hints}
+
+
+def _check_text(check: Check | str) -> list[str]:
+    if isinstance(check, str):
+        return [check]
+    paragraphs = [f"{check.verdict} {check.caution or ''}".strip()]
+    for finding in check.findings:
+        # A formula to paste starts a line of its own.
+        paragraphs += finding.message.replace(" Try ", "\nTry ").splitlines()
+    return paragraphs
 
 
 def _spread(fit: Fit, key: str, units: str) -> str:
