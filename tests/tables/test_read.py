@@ -26,24 +26,6 @@ def zipped(name, content):
     return file.getvalue()
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, **options):
-        path = tmp_path / "studies"
-        if isinstance(content, dict):
-            book = openpyxl.Workbook()
-            for name, rows in content.items():
-                sheet = book.create_sheet(name)
-                for row in rows:
-                    sheet.append(row)
-            book.save(path)
-        else:
-            path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_studies(path, **options)
-
-    return read
-
-
 @pytest.mark.parametrize("path", sorted(SHEETS.glob("same-*")), ids=lambda path: path.name)
 def test_same_sheets(path):
     pd.testing.assert_frame_equal(read_studies(path).rename(columns=str.lower), CLEAN)

@@ -1,18 +1,16 @@
-"""Text files and workbooks as rows of cells, before anything is made of them."""
+"""Text files as rows of cells, before anything is made of them."""
 
 import csv
-import datetime
 import io
 import re
-import zipfile
-import zlib
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from metaprior.errors import MetapriorError, suggestion
+from metaprior.errors import MetapriorError
 from metaprior.tables import limits
-from metaprior.tables.labels import folded
-from metaprior.tables.numbers import is_number
+from metaprior.tables.numbers import NO_NUMBER, Mark, is_number
+from metaprior.tables.options import Stated, option
 
 type Grid = list[list[Any]]
 """Cells are text, or in a workbook also floats. A blank is ''."""
@@ -22,25 +20,59 @@ ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 SEPARATORS = "\t;,|"
 SAMPLE = 200
 """The number of rows by which a file's layout is judged."""
+SAMPLE_CHARACTERS = 100_000
+SAMPLE_COLUMNS = 50
 
 
-def text_grid(
-    content: bytes, encoding: str | None = None, sep: str | None = None
-) -> tuple[Grid, str]:
-    """The rows, and the separator."""
-    import chardet
+@dataclass(frozen=True)
+class Sheet:
+    """A grid, and what its file shows besides the cells."""
 
-    if encoding is None:
-        found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=ENCODINGS)
-        encoding = found["encoding"]
-    try:
-        text = content.decode(encoding or "").removeprefix("\ufeff")
-    except (LookupError, UnicodeDecodeError):
-        raise MetapriorError(
-            "It is not text in a usual encoding. Save it as CSV UTF-8, Excel or Parquet."
-        ) from None
+    grid: Grid
+    separator: str | None = None
+    quoted: bool = False
+    """Whether the file opens with a quotation mark, as R's do."""
+    hidden: frozenset[int] = frozenset()
+    """The rows, counted from 1, that a spreadsheet does not show."""
+
+    @property
+    def mark(self) -> Mark:
+        # Semicolons come from places where 1.355 may be a thousand and more.
+        return "?" if self.separator == ";" else None
+
+
+def filled(cell: Any) -> bool:
+    return not isinstance(cell, str) or bool(cell.strip())
+
+
+def has_cells(row: list) -> bool:
+    # The first cell nearly always settles it.
+    if row and type(row[0]) is str and row[0].strip():
+        return True
+    return any(map(filled, row))
+
+
+def is_word(cell: Any) -> bool:
+    return (
+        isinstance(cell, str) and cell.strip().casefold() not in NO_NUMBER and not is_number(cell)
+    )
+
+
+def letter(column: int) -> str:
+    """A spreadsheet's name for a column, which is counted from 0."""
+    return (letter(column // 26 - 1) if column >= 26 else "") + chr(ord("A") + column % 26)
+
+
+def position(letters: str) -> int:
+    """The inverse of `letter`."""
+    return sum((ord(c) - ord("A") + 1) * 26**i for i, c in enumerate(reversed(letters))) - 1
+
+
+def text_sheet(content: bytes, stated: Stated) -> Sheet:
+    text = _decoded(content, stated.encoding)
+    _require_no_markup(text)
     limits.check_shape(max(text.count("\n"), text.count("\r")) - SAMPLE, 1, "It")
-    separator = sep or _separator(text[:100_000])
+    separator = stated.sep or _separator(text[:SAMPLE_CHARACTERS])
     lines = io.StringIO(text, newline="")
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     grid: Grid = []
@@ -49,86 +81,82 @@ def text_grid(
     except csv.Error as error:
         raise MetapriorError(
             f"Row {len(grid) + 1} cannot be read ({error}). See that each cell which opens with a "
-            'quotation mark ends with one, and that one inside such a cell is doubled ("").'
+            'quotation mark ends with one, and that one inside such a cell is doubled (""). If '
+            f"{separator!r} is not what separates the cells, give {option('sep')}."
         ) from None
-    return grid, separator
+    if reader.line_num > len(grid):
+        _require_no_swallowed_rows(grid, separator)
+    return Sheet(grid, separator, quoted=text.startswith('"'))
+
+
+def _decoded(content: bytes, encoding: str | None) -> str:
+    import chardet
+
+    name = encoding or chardet.detect(
+        content, max_bytes=len(content) + 1, include_encodings=ENCODINGS
+    ).get("encoding")
+    try:
+        return content.decode(name or "").removeprefix("\ufeff")
+    except (LookupError, UnicodeError):
+        raise MetapriorError(
+            f"It is not text in {encoding or 'a usual encoding'}. Name its encoding with "
+            f"{option('encoding')}, or save it as CSV UTF-8, Excel or Parquet."
+        ) from None
+
+
+def _require_no_markup(text: str) -> None:
+    head = text[:2000]
+    if re.match(r"(?i)\s*<(!doctype html|html|table|meta)\b", head):
+        raise MetapriorError("It is a web page (HTML). Open it in a spreadsheet, and save as CSV.")
+    if re.match(r"\s*<(\?xml|!DOCTYPE|!--|COCHRANE_REVIEW|[\w:-]+[^<>]*>\s*<)", head):
+        raise MetapriorError(
+            "It is XML, such as RevMan's .rm5, and not a table. Export the studies as CSV or Excel "
+            "from the program that wrote it."
+        )
+    if re.match(r'\s*(\[\s*)?\{\s*"[^"]*"\s*:', head):
+        raise MetapriorError(
+            "It is JSON, and not a table. Save the studies as CSV or Excel; or, if it is a data "
+            "package, add it to the registry."
+        )
 
 
 def _separator(text: str) -> str:
-    """The one that sets the most numbers apart. csv.Sniffer fails on titles and decimal commas."""
+    """The one that sets the most numbers apart, since studies are mostly numbers."""
     lines = [line for line in text.splitlines()[:SAMPLE] if line.strip()]
     if lines and not set(lines[0]) & set(SEPARATORS) and all(map(is_number, lines[1:])):
         return "\t"
 
-    def score(separator: str) -> tuple[int, int]:
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
-        rows = [row for row in islice(reader, SAMPLE) if len(row) > 1]
-        return sum(is_number(cell) for row in rows for cell in row[:50]), len(rows)
+    def split(separator: str) -> Grid:
+        source = io.StringIO(text, newline="")
+        reader = csv.reader(source, delimiter=separator, skipinitialspace=True)
+        return [row for row in islice(reader, SAMPLE) if len(row) > 1]
 
-    return max(SEPARATORS, key=score)
+    def numbers(rows: Grid) -> int:
+        return sum(is_number(cell) for row in rows for cell in row[:SAMPLE_COLUMNS])
+
+    splits = {separator: split(separator) for separator in SEPARATORS if separator in text}
+    # Spaces also stand within names, so they count only where the first row has nothing else.
+    bare = any(not set(re.sub('"[^"]*"', "", line)) & set(SEPARATORS) for line in lines[:1])
+    if bare and numbers(rows := split(" ")):
+        widths = {sum(map(filled, row)) for row in rows if any(map(is_number, row))}
+        if len(widths) == 1 or not any(map(numbers, splits.values())):
+            splits[" "] = rows
+    if len(splits) < 2:
+        return next(iter(splits), "\t")
+    return max(splits, key=lambda separator: (numbers(splits[separator]), len(splits[separator])))
 
 
-def workbook_grids(content: bytes, sheet: str | None) -> dict[str, Grid]:
-    """The sheet of this name, or every visible sheet."""
-    import python_calamine as calamine
-
-    try:
-        if content.startswith(b"PK"):
-            _check_unpacked(zipfile.ZipFile(io.BytesIO(content)))
-        book = calamine.load_workbook(io.BytesIO(content))
-        names = [
-            about.name
-            for about in book.sheets_metadata
-            if (about.visible == calamine.SheetVisibleEnum.Visible and sheet is None)
-            or (sheet is not None and folded(about.name) == folded(sheet))
-        ]
-        if not names:
+def _require_no_swallowed_rows(grid: Grid, separator: str) -> None:
+    """Two stray quotation marks, as in `"5 inch` and `net 6"`, make one cell of several rows."""
+    for number, row in enumerate(grid, 1):
+        if len(lines := separator.join(row).splitlines()) < 2:
+            continue
+        parts = [line.split(separator) for line in lines if line.strip()]
+        whole = [p for p in parts if len(p) >= max(len(row), 2) and any(map(is_number, p))]
+        if len(whole) > 1:
             raise MetapriorError(
-                f"It has no sheet {sheet!r}. {suggestion(sheet, book.sheet_names)}"
+                f"A quotation mark opens a cell in row {number} and closes it in row "
+                f"{number + len(lines) - 1}, so rows {number} to {number + len(lines) - 1} would "
+                "be read as one study. Remove the marks, or put each such cell in quotation marks "
+                'and double the one inside it ("").'
             )
-        merges = b"opendocument.spreadsheet" not in content[:100]
-        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=merges) for name in names}
-    except (calamine.CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
-        raise MetapriorError(
-            f"It cannot be opened as a workbook ({error}). Save it again, with no password."
-        ) from None
-    return {name: _sheet_grid(found, merges) for name, found in sheets.items()}
-
-
-def _sheet_grid(sheet: Any, merges: bool) -> Grid:
-    limits.check_shape(sheet.total_height - SAMPLE, sheet.total_width, "It")
-    rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-    grid = [list(map(_cell, row)) for row in rows]
-    # A label merged down over several rows is each one's. A number is not: it would count twice.
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else ():
-        for row in grid[top + 1 : bottom + 1]:
-            if left < len(row) and not is_number(grid[top][left]):
-                row[left] = grid[top][left]
-    return grid
-
-
-def _check_unpacked(archive: zipfile.ZipFile) -> None:
-    if any(name.lower().endswith((".csv", ".tsv")) for name in archive.namelist()):
-        raise MetapriorError("It is a ZIP archive. Unpack it, and name the file or package inside.")
-    size = sum(member.file_size for member in archive.infolist())
-    limits.check_size(size, limits.UNPACKED_BYTES, "Unpacked, it")
-    # A sheet is loaded as a full rectangle, so one stray cell far away would exhaust the memory.
-    for name in archive.namelist():
-        with archive.open(name) as member:
-            corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', member.read(4096))
-        if corner:
-            width = sum((c - 64) * 26**i for i, c in enumerate(reversed(corner[1])))
-            if width * int(corner[2]) > limits.CELLS:
-                raise MetapriorError(
-                    f"A sheet reaches to cell {(corner[1] + corner[2]).decode()}, past the limit "
-                    f"of {limits.CELLS:,} cells. Copy the table into a new workbook."
-                )
-
-
-def _cell(cell: Any) -> str | float:
-    if isinstance(cell, str | float):
-        return cell
-    if isinstance(cell, datetime.date):
-        return cell.isoformat()
-    # An error such as #DIV/0! has its text in `value`.
-    return float(cell) if type(cell) is int else str(getattr(cell, "value", cell))

@@ -13,6 +13,7 @@ from metaprior.priors.arrays import Integers
 
 # Only these are made plain: NFKC everywhere would also turn m² into m2.
 _FULL_WIDTH = re.compile("[\uff01-\uff5e]+")
+_PLACE = re.compile(r" \(column [a-z]{1,3}\)$")
 
 
 def folded(label: object) -> str:
@@ -27,14 +28,25 @@ def folded(label: object) -> str:
 
 
 def matching_columns(columns: Iterable[Hashable], name: str) -> list[Hashable]:
-    """The columns spelt exactly so or, failing that, those that differ only in case and spaces."""
+    """The columns spelt exactly so or, failing that, those that differ only in case and spaces.
+
+    Failing that too, it is those that had this name in a file, where it was repeated.
+    """
     # Iterating over an index is slow.
     columns = columns.tolist() if isinstance(columns, pd.Index) else list(columns)
     exact: list[Hashable] = [column for column in columns if column == name]
     if exact:
         return exact
     key = folded(name)
-    return [column for column in columns if folded(column) == key]
+    keys = list(map(folded, columns))
+    if key not in keys:
+        keys = [_PLACE.sub("", other) for other in keys]
+    return [column for column, other in zip(columns, keys, strict=True) if other == key]
+
+
+def placed(name: str, letters: str) -> str:
+    """What a column is called if its file has another of the same name."""
+    return f"{name} (column {letters})"
 
 
 def column_named(table: pd.DataFrame, name: str) -> pd.Series:
@@ -42,8 +54,11 @@ def column_named(table: pd.DataFrame, name: str) -> pd.Series:
     if not matches:
         raise MetapriorError(f"The table has no column {name!r}. {suggestion(name, table.columns)}")
     if len(matches) > 1:
+        count = "two" if len(matches) == 2 else len(matches)
+        spelt = listed([f"`{match}`" for match in matches])
+        choose = f", or write one of {spelt}" if len(set(matches)) > 1 else ""
         raise MetapriorError(
-            f"The table has {len(matches)} columns named {name!r}. Rename all but one."
+            f"The table has {count} columns named {name!r}. Rename all but one{choose}."
         )
     return table[matches[0]]
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+import string
 from collections.abc import Iterable
 from decimal import Decimal
 from numbers import Real
@@ -14,16 +15,27 @@ import pyarrow as pa
 from metaprior.errors import MetapriorError
 from metaprior.priors.arrays import Floats
 from metaprior.tables.labels import column_named, rows_named
+from metaprior.tables.options import option
 
 type Mark = Literal[".", ",", "?"] | None
 """The decimal mark: '?' if both are in use, None if nothing shows it."""
 
 BLANKS = frozenset(
     {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "nr", "n.r.", "n/r", ".", "?"}
-    | {"-", "--", "---", "–", "—", "−"}
+    | {"-", "--", "---", "–", "—", "−", "#null!"}
 )
 """What stands for a missing value in any column."""
-NO_NUMBER = BLANKS | {"nd", "n.d.", "none", "missing", "unknown", "not reported", "not available"}
+NO_NUMBER = (
+    BLANKS
+    | {"nd", "n.d.", "none", "missing", "unknown", "not reported", "not available"}
+    | {"not estimable", "(excluded)"}  # RevMan's and Stata's
+    | {f".{letter}" for letter in string.ascii_lowercase}  # Stata's kinds of missing value
+)
+
+# How many times the column's other values a number must be, for its thousands mark to look like
+# a slip for the decimal one. Among whole numbers it takes more, since counts vary widely.
+OUT_OF_LINE = 30
+OUT_OF_LINE_IF_WHOLE = 100
 
 # Not NFKC, which would turn 10² into 102.
 _PLAIN = str.maketrans("−–—‐‑－＋．，’\u00a0\u202f\u2009", "------+.,'   ", "\u200b\ufeff")
@@ -46,7 +58,7 @@ _FIXES = (
     (r"^[-\d.,]+\s*[^\W\d]+$", "Leave units and footnote marks out of the cell."),
     (r"^\([\d.,]+\)$|^[\d.,]+-$", "Write a negative number with a minus sign in front."),
     (r"^#", "Mend the spreadsheet's formula, or leave the cell blank."),
-    (r"", "Enter a number, or leave the cell blank."),
+    (r"", f"Enter a number, leave the cell blank, or name it with {option('missing')}."),
 )
 
 
@@ -65,19 +77,13 @@ def numbers_in(table: pd.DataFrame, column_name: str, mark: Mark = None) -> Floa
     if column.dtype.kind in "fiub":
         values = column.to_numpy(dtype=float, na_value=np.nan)
     else:
-        values, text, ambiguous = read_numbers(column, mark)
+        values, text, ambiguous = reading = read_numbers(column, mark)
         if text.any():
             cell = str(column.iloc[text.argmax()]).translate(_PLAIN).strip()
             fix = next(fix for pattern, fix in _FIXES if re.search(pattern, cell))
             raise _refusal(table, column, text, f"which is not a number. {fix}")
         if ambiguous.any():
-            raise _refusal(
-                table,
-                column,
-                ambiguous,
-                "which is ambiguous: its mark could set off decimals or thousands. Leave out a "
-                "thousands mark, or add a zero at the end of decimals.",
-            )
+            raise ambiguity(table, column_name, reading)
     if np.isinf(values).any():
         cause = "which is infinite. Enter a finite number, or leave the cell blank."
         raise _refusal(table, column, np.isinf(values), cause)
@@ -90,26 +96,71 @@ def mostly_numbers(column: pd.Series) -> bool:
     return bool((~np.isnan(values) | ambiguous).sum() > text.sum())
 
 
-def read_numbers(column: pd.Series, mark: Mark = None) -> Reading:
-    """Read each cell. The column's own decimal mark counts for more than the table's, `mark`."""
+def ambiguity(table: pd.DataFrame, column_name: str, reading: Reading) -> MetapriorError:
+    column = column_named(table, column_name)
+    if len(set(readings(column.iloc[reading.ambiguous.argmax()])) - {None}) > 1:
+        why = (
+            "which is ambiguous: its mark could set off decimals or thousands. Leave out a "
+            f"thousands mark, add a zero at the end of decimals, or give {option('decimal')}."
+        )
+    else:
+        why = (
+            "where a mark that sets off decimals in other cells was taken for thousands. A "
+            "spreadsheet in another language does that to decimals: type the value again."
+        )
+    return _refusal(table, column, reading.ambiguous, why)
+
+
+def read_numbers(column: pd.Series, mark: Mark = None, *, firm: bool = False) -> Reading:
+    """Read each cell. The column's own decimal mark counts for more than `mark`, unless `firm`."""
     if mark in (".", None) and isinstance(column.dtype, pd.StringDtype):
         try:
-            values = pa.array(column).cast(pa.float64()).to_numpy(zero_copy_only=False)
-            return Reading(values, np.zeros(len(values), bool), np.zeros(len(values), bool))
+            plain = pa.array(column).cast(pa.float64()).to_numpy(zero_copy_only=False)
+            return Reading(plain, np.zeros(len(plain), bool), np.zeros(len(plain), bool))
         except pa.ArrowInvalid:
             pass
     codes, uniques = pd.factorize(column)
-    pairs = [readings(cell) for cell in uniques.tolist()]
-    mark = _mark_of(pairs) or mark
+    cells = uniques.tolist()
+    pairs = [readings(cell) for cell in cells]
+    mark = mark if firm else _mark_of(pairs) or mark
     # The last pair serves the code -1, which is a missing cell.
     by_point, by_comma = np.array([*pairs, (np.nan, np.nan)], dtype=float).T
     text = np.array([*(pair == (None, None) for pair in pairs), False])
     twofold = ~np.isnan(by_point) & ~np.isnan(by_comma) & (by_point != by_comma)
-    first, second = (by_comma, by_point) if mark == "," else (by_point, by_comma)
-    values = np.where(np.isnan(first), second, first)
+    pointed = np.isnan(by_comma) if mark == "," else ~np.isnan(by_point)
+    values: Floats = np.where(pointed, by_point, by_comma)
     # With nothing to go by, 1.355 is read as any program would, but 1,355 is not guessed.
     ambiguous = twofold & (mark == "?" or (mark is None and np.abs(by_point) > np.abs(by_comma)))
+    values[ambiguous] = np.nan
+    if (np.abs(values) >= 1000).any():
+        ambiguous |= _false_thousands([*cells, ""], values, pointed, twofold & (not firm))
     return Reading(np.where(ambiguous, np.nan, values)[codes], text[codes], ambiguous[codes])
+
+
+def _false_thousands(
+    cells: list, values: Floats, pointed: np.ndarray, open_to_doubt: np.ndarray
+) -> np.ndarray:
+    """The cells read as a thousand or more whose mark is more likely a decimal one."""
+    size, typed = np.abs(values), np.array([isinstance(cell, str) for cell in cells])
+    plain = [cell if isinstance(cell, str) else "" for cell in cells]
+    point, comma = (np.array([mark in cell for cell in plain]) & (size >= 0) for mark in ".,")
+    grouped = np.where(pointed, comma, point)
+    both_ways = np.zeros(len(cells), dtype=bool)
+    for has, as_decimal in ((point, pointed), (comma, ~pointed)):
+        if (has & as_decimal).any():
+            both_ways |= has & ~as_decimal
+
+    # A cell such as 1,234.5 shows that the column does use thousands marks.
+    suspects = grouped & open_to_doubt & (not (grouped & ~open_to_doubt).any())
+    # A spreadsheet that expects commas leaves 0.512 as text, and stores 1.203 as 1203.
+    if (point & pointed).any() and not (~typed & (size % 1 > 0)).any():
+        suspects |= ~typed & (size >= 1000)
+    others = size[~suspects & (size > 0) & np.isfinite(size)]
+    if not len(others):
+        return both_ways
+    as_thousands, as_decimals = size / others.max(), others.min() / np.maximum(size / 1000, 1)
+    factor = OUT_OF_LINE if (others % 1 > 0).any() else OUT_OF_LINE_IF_WHOLE
+    return both_ways | (suspects & (as_thousands > factor) & (as_thousands > as_decimals))
 
 
 def readings(cell: object) -> tuple[float | None, float | None]:

@@ -39,7 +39,7 @@ def selected(table: pd.DataFrame, where: Where | None) -> tuple[pd.DataFrame, Se
         found = _codes(column, levels, values_of(wanted))
         keep &= np.isin(codes, found, invert=negated)
         spelt = tuple(_scalar(levels[code]) if code >= 0 else None for code in found)
-        selection.append((f"{column.name}{NOT * negated}", spelt))
+        selection.append((f"{column.name}{NOT}" if negated else str(column.name), spelt))
     if not keep.any():
         raise MetapriorError(
             f"No row has {described(tuple(selection))}. Drop a condition, or allow more values."

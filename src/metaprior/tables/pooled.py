@@ -1,0 +1,279 @@
+"""Telling a table's studies from the rows that pool them: totals, subtotals and models' results.
+
+A pooled row that counts as a study makes the prior too narrow, and a study that is dropped is lost.
+So a row is left out only where its label or its figures leave no doubt, and a doubt is an error.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from metaprior.errors import MetapriorError, listed
+from metaprior.priors.arrays import Floats, Integers
+from metaprior.tables import revman
+from metaprior.tables.cells import Cells
+from metaprior.tables.options import option
+from metaprior.tables.pooled_figures import Figures
+from metaprior.tables.pooled_labels import Sign, row_signs
+
+# A row's sums are judged by the chance that a study has them by coincidence. Under a "sure" chance
+# the row is left out, and under a "doubtful" one it is named in an error.
+NAMED_SURE, NAMED_DOUBTFUL = 1e-6, 1e-2
+"""For a row that is named like any study."""
+PAIR_DOUBTFUL = 1e-3
+"""For such a row if it sums only two, since a trial is often as large as two others."""
+SUSPECT_SURE = 1e-3
+"""For a row with no name, or with a word such as "total" in it."""
+UNLABELLED_DOUBTFUL, HINT_DOUBTFUL = 0.25, 0.02
+LONGEST_RUN = 1000
+"""The most rows that a subtotal is sought for. A total of the whole table has no such limit."""
+MOST_SUSPECTS = 200
+"""Beyond this many, blank labels or hints are just how the table is written."""
+
+type Verdict = bool | str
+"""Whether a row pools others or, where that is in doubt, why it may."""
+
+
+@dataclass(frozen=True)
+class _Table:
+    figures: Figures
+    signs: np.ndarray
+    labels: pd.Series | None
+    numbers: Integers
+    """Each row's, in messages."""
+
+    def label(self, row: int) -> str:
+        return "" if self.labels is None else self.labels[row][:60]
+
+    def names(self, rows: Sequence[int]) -> str:
+        names = [f"{self.numbers[row]} ({self.label(row) or 'no name'})" for row in rows]
+        return ("row " if len(rows) == 1 else "rows ") + listed(names, 20)
+
+
+def pooled_rows(
+    cells: Cells, numbers: Mapping[str, Floats], texts: Mapping[str, pd.Series]
+) -> tuple[list[int], list[str]]:
+    """The positions of the rows that are no studies, and notes that name them."""
+    signs, labels = row_signs(cells.columns, texts)
+    for sign in (Sign.LEVEL, Sign.HINT, Sign.UNLABELLED):
+        if (signs == sign).sum() > MOST_SUSPECTS:
+            signs[signs == sign] = Sign.NONE
+    exported, notes = revman.pooled_rows(numbers, texts)
+    signs[exported] = Sign.CERTAIN
+    table = _Table(Figures.of(numbers, len(signs)), signs, labels, cells.rows)
+
+    verdicts = _by_label(table)
+    levels = np.flatnonzero(signs == Sign.LEVEL).tolist()
+    sums = [row for row in levels if verdicts[row]]
+    if len(sums) < len(levels):
+        # Some studies give only both sexes together, so the user must choose among the levels.
+        verdicts |= dict.fromkeys(sums, False)
+        if sums:
+            notes.append(
+                f"The sums of other rows are in {table.names(sums)}, under a level that studies "
+                "have too. Choose levels, as with --where, so that nothing counts twice."
+            )
+    pooled = np.zeros(len(signs), dtype=bool)
+    pooled[[row for row, verdict in verdicts.items() if verdict]] = True
+    while found := _by_figures(table, pooled, sums):
+        verdicts |= found
+        pooled[list(found)] = True
+    _require_no_doubt(table, verdicts)
+
+    if kept := np.flatnonzero((signs == Sign.WORD) & ~pooled).tolist():
+        notes.append(
+            f"Kept {table.names(kept)} as a study, since its figures do not pool the others. To "
+            f"leave it out, give {option('pooled')}."
+        )
+    if not pooled.any():
+        return [], notes
+    rows, headings = np.flatnonzero(pooled).tolist(), _headings(table, pooled)
+    if len(rows) + len(headings) == len(pooled):
+        raise MetapriorError(
+            f"It has only what pools other rows: {table.names(rows)}. If these are the studies, "
+            "give pooled=False or --pooled none."
+        )
+    also = f"; and {table.names(headings)}, as headings" if headings else ""
+    note = (
+        f"Left out {table.names(rows)}, as pooled from other rows{also}. To say which rows are "
+        f"pooled, give {option('pooled')}."
+    )
+    return rows + headings, [note, *notes]
+
+
+def stated_rows(cells: Cells, numbers: tuple[int, ...]) -> list[int]:
+    """The positions of the rows that the user calls pooled."""
+    if unknown := sorted(set(numbers) - set(cells.rows.tolist())):
+        raise MetapriorError(
+            f"{option('pooled')} names row {unknown[0]}, which is none of the table's. Those run "
+            f"from row {cells.rows[0]} to row {cells.rows[-1]}."
+        )
+    if len(numbers) == len(cells.rows):
+        raise MetapriorError(f"{option('pooled')} names every row, which leaves no study.")
+    return np.flatnonzero(np.isin(cells.rows, numbers)).tolist()
+
+
+def _require_no_doubt(table: _Table, verdicts: Mapping[int, Verdict]) -> None:
+    doubts = sorted(row for row, verdict in verdicts.items() if isinstance(verdict, str))
+    if not doubts:
+        return
+    row, label = doubts[0], table.label(doubts[0]).lower()
+    sure = sorted(row for row, verdict in verdicts.items() if verdict is True)
+    without, with_it = (
+        ",".join(map(str, table.numbers[rows])) for rows in (sorted(sure + doubts), sure)
+    )
+    called = f"is called {label!r}" if label else "has no name"
+    also = f" So may {table.names(doubts[1:])}." if doubts[1:] else ""
+    raise MetapriorError(
+        f"Row {table.numbers[row]} {called} and {verdicts[row]}, so it may pool other rows and be "
+        f"no study.{also} If so, remove it, or give pooled=[{without}] or --pooled {without}. If "
+        f"it is a study, give pooled=[{with_it}] or --pooled {with_it or 'none'}."
+    )
+
+
+def _by_label(table: _Table) -> dict[int, Verdict]:
+    """A verdict on each row whose words, or lack of them, are a sign."""
+    verdicts: dict[int, Verdict] = {}
+    marked, doubts = table.signs >= Sign.UNLABELLED, 0
+    for row in np.flatnonzero(table.signs).tolist():
+        if table.signs[row] == Sign.CERTAIN:
+            verdicts[row] = True
+        elif table.signs[row] != Sign.WORD:
+            verdicts[row] = _suspect(table, row, marked)
+        else:
+            # Each takes a pass over the table, and after so many the error is certain.
+            verdicts[row] = "has figures" if doubts > MOST_SUSPECTS else _worded(table, row, marked)
+            marked[row] = bool(verdicts[row])
+            doubts += isinstance(verdicts[row], str)
+    return verdicts
+
+
+def _blocks(table: _Table, row: int, marked: np.ndarray) -> Iterator[Integers]:
+    """The sets of rows that this one may pool: the run above it, the run below it, and all."""
+    for side in (
+        np.arange(row - 1, max(row - LONGEST_RUN, 0) - 1, -1),
+        np.arange(row + 1, min(row + LONGEST_RUN, len(marked))),
+    ):
+        # Other summaries may stand between a summary and its studies.
+        if not len(studies := np.flatnonzero(~marked[side])):
+            continue
+        run = side[studies[studies - studies[0] == np.arange(len(studies))]]
+        yield run
+        if table.signs[row] <= Sign.HINT:
+            # Its fellows bound a run too, and one study's total is often of two sexes.
+            yield run[:2]
+            if (fellows := table.signs[run] == table.signs[row])[1:].any() and not fellows[0]:
+                yield run[: fellows.argmax()]
+    everything = np.flatnonzero(~marked)
+    if len(everything := everything[everything != row]):
+        yield everything
+
+
+def _worded(table: _Table, row: int, marked: np.ndarray) -> Verdict:
+    figures = table.figures
+    if np.isnan(figures.values[row]).all():
+        return bool(figures.names)
+    # TOTAL is also the name of a trial, so it must be shown to pool the others.
+    acronym = table.label(row) == "TOTAL"
+    enough = HINT_DOUBTFUL if acronym else 1.0
+    for others in _blocks(table, row, marked):
+        if figures.chance_of_sum(row, others) < enough or figures.pools(row, others):
+            return True
+        if (not acronym or len(others) > 1) and figures.shares_matched(row, others, acronym) > 0.5:
+            return True
+    if acronym and len(others := np.flatnonzero(~marked)):
+        usual = ~np.isnan(figures.values[others]).any(axis=0)
+        complete = not np.isnan(figures.values[row, usual]).any()
+        if complete and not figures.nearly_sums(row, others):
+            return False
+    return "has figures that could not be traced to the others"
+
+
+def _suspect(table: _Table, row: int, marked: np.ndarray) -> Verdict:
+    figures, unlabelled = table.figures, table.signs[row] == Sign.UNLABELLED
+    # The more such rows there are, the likelier that one of them matches by chance.
+    suspects = (table.signs == table.signs[row]).sum()
+    alone = unlabelled and suspects == 1
+    verdict: Verdict = False
+    for others in _blocks(table, row, marked):
+        chance = figures.chance_of_sum(row, others) * suspects
+        whole = len(others) == (~marked).sum()
+        if chance < SUSPECT_SURE or (alone and whole and chance < UNLABELLED_DOUBTFUL):
+            return True
+        if chance < (UNLABELLED_DOUBTFUL if unlabelled else HINT_DOUBTFUL):
+            verdict = "has the sums of other rows"
+        if not unlabelled or len(others) < 2:
+            continue
+        means = figures.means_matched(row, others) if len(others) > 2 else 0
+        if figures.pools(row, others, strictly=not alone) or (whole and means > 1):
+            return True
+        at_an_end = marked[:row].all() or marked[row:].all()
+        likely = means or figures.outweighs(row, others) or figures.nearly_sums(row, others)
+        if alone and whole and at_an_end and likely:
+            verdict = "has figures like a summary of the others"
+    return verdict
+
+
+def _by_figures(table: _Table, pooled: np.ndarray, settled: list[int]) -> dict[int, Verdict]:
+    """Among the other rows, those that nothing but their figures shows to pool the rest."""
+    figures, rows = table.figures, np.flatnonzero(~pooled)
+    if len(rows) < 3 or not figures.names:
+        return {}
+    sums = [*_totals(figures, rows)]
+    for run in np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1):
+        sums += [*_subtotals(figures, run), *_subtotals(figures, run[::-1])]
+    found: dict[int, Verdict] = {}
+    for chance, row, terms in sorted(sums, reverse=True):
+        if row not in settled and chance < (NAMED_DOUBTFUL if terms > 2 else PAIR_DOUBTFUL):
+            found[row] = True if chance < NAMED_SURE else "has the sums of other rows"
+    if found or not 3 < len(rows) <= LONGEST_RUN:
+        return found
+    # A meta-analysis's result stands first or last, under any name.
+    for row, others in ((rows[0], rows[1:]), (rows[-1], rows[:-1])):
+        if figures.pools(row, others, strictly=True):
+            return {row: "has the weighted mean of the others, with its error"}
+    return {}
+
+
+def _totals(figures: Figures, rows: Integers) -> Iterator[tuple[float, int, int]]:
+    """The row that may sum all the others: the chance, the row and the number of terms."""
+    addends = figures.addends[rows]
+    tops = rows[np.unique(addends.argmax(axis=0))]
+    second = np.partition(addends, -2, axis=0)[-2]
+    sums, terms = addends.sum(axis=0) - figures.addends[tops], np.array([len(rows) - 1])
+    chances = figures.chance_of_sums(tops, sums, second, terms)
+    yield float(chances.min()), tops[chances.argmin()], terms[0]
+    # With subtotals among them, the others add up to twice the total. A large trial may be near
+    # half of the rest, so this counts for no more than a pair does.
+    if len(rows) > 6:
+        chances = figures.chance_of_sums(tops, sums / 2, second, terms)
+        yield float(chances.min()), tops[chances.argmin()], 2
+
+
+def _subtotals(figures: Figures, run: Integers) -> Iterator[tuple[float, int, int]]:
+    """Likewise for each row that may sum those since the last such row."""
+    while len(run) > 2:
+        block = figures.addends[run[:LONGEST_RUN]]
+        terms = np.arange(2, len(block))
+        sums, largest = block.cumsum(axis=0)[1:-1], np.maximum.accumulate(block)[1:-1]
+        chances = figures.chance_of_sums(run[terms], sums, largest, terms)
+        if not (likely := chances < NAMED_DOUBTFUL).any():
+            return
+        first = likely.argmax()
+        yield chances[first], run[terms[first]], terms[first]
+        run = run[terms[first] + 1 :]
+
+
+def _headings(table: _Table, pooled: np.ndarray) -> list[int]:
+    """In a forest plot, the rows that only name a subgroup or an outcome."""
+    empty = np.isnan(table.figures.values).all(axis=1) & bool(table.figures.names)
+    headings: list[int] = []
+    for row in np.flatnonzero(empty & ~pooled).tolist():
+        opens = row == 0 or pooled[row - 1] or row - 1 in headings
+        numbered = re.match(r"\d+\.\d+(\.\d+)? |.*(=|:)", table.label(row))
+        if opens and pooled[row:].any() and (numbered or pooled.sum() > 1):
+            headings.append(row)
+    return headings

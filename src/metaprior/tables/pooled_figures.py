@@ -1,0 +1,194 @@
+"""Whether a row's figures are those of other rows, summed, averaged or pooled."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from metaprior.priors.arrays import Floats, Integers
+from metaprior.tables.grids import SAMPLE
+from metaprior.tables.roles import columns_for, estimate_for, role_of
+
+MOST_DECIMALS = 6
+Z_95 = 1.959964
+CLOSE = 0.07
+"""The share of its error within which a pooled estimate must agree, however it was rounded."""
+REML_STEPS = 50
+
+
+@dataclass(frozen=True)
+class Figures:
+    """A table's columns of numbers, with NaN for anything else."""
+
+    names: list[str]
+    values: Floats
+
+    @classmethod
+    def of(cls, columns: Mapping[str, Floats], rows: int) -> "Figures":
+        values = np.array(list(columns.values())).reshape(len(columns), rows).T
+        return cls(list(columns), np.where(np.abs(values) < 1e15, values, np.nan))
+
+    @cached_property
+    def steps(self) -> Floats:
+        """To what each column is rounded: 1, 0.1, 0.01 and so on."""
+        units = 10.0 ** -np.arange(MOST_DECIMALS + 1)
+        scaled = self.values[:SAMPLE, :, None] / units
+        fits = ~(np.abs(scaled - np.round(scaled)) > 1e-6).any(axis=0)
+        return np.where(fits.any(axis=1), units[fits.argmax(axis=1)], units[-1])
+
+    @cached_property
+    def addends(self) -> Floats:
+        """What each cell adds to a sum. A column with negative values adds nothing."""
+        return np.where((self.values < 0).any(axis=0) | np.isnan(self.values), 0.0, self.values)
+
+    @cached_property
+    def _grains(self) -> Floats:
+        """The spacing of each column's values: sizes such as 50, 100 and 150 add up easily."""
+        multiples = np.round(np.minimum(self.addends[:SAMPLE] / self.steps, 2.0**53))
+        return np.maximum(np.gcd.reduce(multiples.astype(np.int64), axis=0), 1) * self.steps
+
+    @cached_property
+    def _counts(self) -> np.ndarray:
+        """The columns that a row of sums must get right."""
+        named = np.array([role_of(name) in ("n", "events") for name in self.names], dtype=bool)
+        return named & (self.steps == 1)
+
+    @cached_property
+    def _weights(self) -> np.ndarray:
+        return np.array([role_of(name) == "weight" for name in self.names], dtype=bool)
+
+    @cached_property
+    def _twins(self) -> np.ndarray:
+        """The columns that repeat an earlier one, as equal arms do, and so add no evidence."""
+        first: dict[bytes, int] = {}
+        columns = enumerate(self.addends[:SAMPLE].T)
+        return np.array([first.setdefault(c.tobytes(), i) != i for i, c in columns], dtype=bool)
+
+    def chance_of_sums(
+        self, rows: Integers, sums: Floats, largest: Floats, terms: Integers
+    ) -> Floats:
+        """Roughly the chance that a study's figures come as near to the sums as each row's do.
+
+        `sums` are of `terms` rows, whose `largest` cells tell a sum from a copy. It is 1 for a row
+        that matches in no column, or that has a count which does not match.
+        """
+        given = self.values[rows]
+        # Counts add up exactly, while every rounded term may be off by half a step.
+        slack = np.where(self.steps < 1, self.steps * (np.reshape(terms, (-1, 1)) + 1) / 2, 0.0)
+        agrees = np.abs(given - sums) <= slack + 1e-9 * sums
+        telling = agrees & (given > largest + slack) & ~self._twins
+        if not telling.any():
+            return np.ones(len(rows))
+        chances = np.minimum(np.maximum(self._grains, 2 * slack) / np.maximum(sums, 1e-300), 1)
+        # Shares that add up to 100, beside a row that has 100, are no coincidence.
+        chances = np.where(self._weights & (given == 100), chances / 1000, chances)
+        chance = np.where(telling, chances, 1.0).prod(axis=1)
+        contradicted = (self._counts & ~agrees & (given > 0)).any(axis=1)
+        return np.where(contradicted, 1.0, chance)
+
+    def chance_of_sum(self, row: int, others: Integers) -> float:
+        block = self.addends[others]
+        terms = np.array([len(others)])
+        return self.chance_of_sums(np.array([row]), block.sum(0), block.max(0), terms)[0]
+
+    def shares_matched(self, row: int, others: Integers, only_sums: bool) -> float:
+        """The share of the row's figures that are the others' sum, or another usual statistic."""
+        given = ~np.isnan(self.values[row])
+        block = self.values[others][:, given]
+        with warnings.catch_warnings(action="ignore"):  # A column may be blank throughout.
+            spread, count = np.nanstd(block, axis=0, ddof=1), (~np.isnan(block)).sum(axis=0)
+            usual = [f(block, axis=0) for f in (np.nansum, np.nanmean, np.nanmedian)]
+            usual += [np.nanmin(block, axis=0), np.nanmax(block, axis=0)]
+            usual += [spread, spread / np.sqrt(count), count]
+        exact = np.array(usual[:1] if only_sums else usual)
+        return float(_rounds_to(exact, self.values[row, given]).any(axis=0).mean())
+
+    def means_matched(self, row: int, others: Integers) -> int:
+        """In how many varying columns the row has the others' mean; 0 unless it has so in all."""
+        block = self.values[others]
+        used = ~np.isnan(self.values[row] + block.sum(axis=0)) & (np.ptp(block, axis=0) > 0)
+        off = np.abs(self.values[row] - block.mean(axis=0))
+        near = off <= np.minimum(self.steps / 2, CLOSE * block.std(axis=0)) + 1e-12
+        return int(used.sum()) if near[used].all() else 0
+
+    def nearly_sums(self, row: int, others: Integers) -> bool:
+        """Whether the row's counts are within a tenth of the sums, as in a total gone stale."""
+        given, block = self.addends[row, self._counts], self.addends[others][:, self._counts]
+        near = np.abs(given - block.sum(axis=0)) <= block.sum(axis=0) / 10
+        return bool(len(given) and near.all() and (given > block.max(axis=0)).all())
+
+    def outweighs(self, row: int, others: Integers) -> bool:
+        """Whether the row is more precise than all the others, and lies among them."""
+        for y, se, _ in self._estimates:
+            known = others[np.isfinite(y[others] + se[others])]
+            if len(known) > 1 and y[known].min() <= y[row] <= y[known].max():
+                return bool(se[row] < se[known].min())
+        return False
+
+    def pools(self, row: int, others: Integers, *, strictly: bool = False) -> bool:
+        """Whether the row has the others' inverse-variance mean, and that mean's error.
+
+        `strictly` asks for what a study could hardly have: an error below that of every other.
+        """
+        for y, se, slack in self._estimates:
+            known = others[np.isfinite(y[others]) & (se[others] > 0)]
+            if len(known) < 2 or not se[row] > 0 or (strictly and se[row] >= se[known].min()):
+                continue
+            # The studies were rounded too, which about doubles the error of rounding.
+            near = np.clip(2 * slack[row], se[row] / 1000, CLOSE * se[row])
+            for mean, error in _pooled_means(y[known], se[known] ** 2):
+                if abs(y[row] - mean) <= near and abs(se[row] - error) <= near:
+                    return True
+        return False
+
+    @cached_property
+    def _estimates(self) -> list[tuple[Floats, Floats, Floats]]:
+        """Estimates, their errors and their rounding, on each scale that they may be pooled on."""
+        column = dict(zip(self.names, self.values.T, strict=True))
+        errors = columns_for(self.names, "se", "variance")[:1]
+        ends = [*columns_for(self.names, "lower")[:1], *columns_for(self.names, "upper")[:1]]
+        found = []
+        with np.errstate(all="ignore"):
+            for source in filter(None, [errors, ends if len(ends) == 2 else []]):
+                if (name := estimate_for(source[0], self.names)) is None:
+                    continue
+                y = column[name]
+                half = np.full_like(y, self.steps[self.names.index(name)] / 2)
+                if source is errors:
+                    se = column[errors[0]] ** (0.5 if role_of(errors[0]) == "variance" else 1)
+                    log_se = se
+                else:
+                    lower, upper = column[ends[0]], column[ends[1]]
+                    se, log_se = (upper - lower) / (2 * Z_95), np.log(upper / lower) / (2 * Z_95)
+                found.append((y, se, half))
+                if not (y <= 0).any():
+                    found.append((np.log(y), log_se, half / y))
+        return found
+
+
+def _rounds_to(exact: Floats, given: Floats) -> np.ndarray:
+    rounded = np.array([exact, *(exact.round(digits) for digits in range(MOST_DECIMALS))])
+    return np.isclose(given, rounded).any(axis=0)
+
+
+def _pooled_means(y: Floats, variance: Floats) -> Iterator[tuple[float, float]]:
+    """The mean and its error under a common effect, DerSimonian and Laird's tau, and REML's."""
+
+    def pooled(tau2: float) -> tuple[float, float]:
+        weights = 1 / (variance + tau2)
+        return weights @ y / weights.sum(), weights.sum() ** -0.5
+
+    yield pooled(0)
+    w = 1 / variance
+    excess = w @ (y - pooled(0)[0]) ** 2 - (len(y) - 1)
+    if excess <= 0 or (scale := w.sum() - w @ w / w.sum()) <= 0:
+        return
+    tau2 = float(excess / scale)
+    yield pooled(tau2)
+    for _ in range(REML_STEPS):
+        w = 1 / (variance + tau2)
+        residuals = y - w @ y / w.sum()
+        tau2 = max(float(w**2 @ (residuals**2 - variance) / (w @ w) + 1 / w.sum()), 0.0)
+    yield pooled(tau2)

@@ -1,0 +1,72 @@
+"""What a column holds, as far as its name tells: the names of metafor, meta, Stata and RevMan."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+import numpy as np
+
+from metaprior.priors.arrays import Floats
+
+_RATIO = r"(adj(usted)? |a)?(or|rr|hr|irr|(odds|risk|rate|hazard|response) ?ratio|relative risk)"
+_LOG_RATIO = rf"(log|ln) ?({_RATIO}|rom|cvr|ratio)"
+_STANDARDISED = r"smd|(hedges|cohen)( ?s)? ?[gd]|std (mean diff\w*|diff in means)|fisher( ?s)? ?z"
+_ARM = r" ?([12]i?|[ect])?"
+
+# The first pattern that matches the whole name decides.
+_PATTERNS = {
+    "label": r"stud(y|ies|ie|lab)|study ?(id|name|label|or subgroup)|(first )?authors?( year)?"
+    r"|trial( name| id)?|name|id|slab|labels?|meta studylabel|term|citation|reference|paper"
+    r"|[eé]tude|estudio",
+    "lower": r"(.* )?(lo|low|lower|lb|ll|lci|lcl|cil|ci start|l95)( (ci|cl|limit|bound|95))*",
+    "upper": r"(.* )?(hi|high|upper|ub|ul|uci|ucl|ciu|ci end|u95)( (ci|cl|limit|bound|95))*",
+    "se": r"(.* )?(sei?|sem|s e|std ?err(or)?|standard error)|se .*|se ?(te|es|log\w+|ln\w+)",
+    "variance": r"vi?|(.* )?var(iance)?|var .*",
+    "sd": rf"(.* )?(sdi?|std ?dev|standard deviation){_ARM}|sd .*",
+    "weight": r"weights?( .*)?|wt|w (fixed|common|random)",
+    "events": rf"(.* )?(events?|cases|deaths?|responders|successes){_ARM}|events? (?!rate).*"
+    r"|[acx]i|x[12]i",
+    "n": rf"(.* )?(ni?|total|size|patients|participants|trials){_ARM}|n .*|sample ?size",
+    "exposure": r"exposure|t[12]?i|(person|patient) ?(years|time)|pyears|effort",
+    "ratio": _RATIO,
+    "unitless": f"{_LOG_RATIO}|{_STANDARDISED}",
+    "estimate": r"yi?|te|es|meta es|md|rd|mi|est|estimate|value|beta|coef|m[12]i"
+    r"|(.* )?mean ?[12ec]?|effect( size| estimate)?|mean diff\w*",
+}
+ESTIMATES = ("estimate", "unitless", "ratio")
+LARGEST_USUAL_RATIO = 8
+"""Above this, `hr` is rather a heart rate, and `rr` a respiratory one."""
+
+
+@lru_cache(maxsize=4096)
+def role_of(name: str) -> str | None:
+    """One of the keys of `_PATTERNS`. `ci.lb`, `CI_LB` and `CI lb` are one name."""
+    if re.search(r"(?<![\d ])\s*%|^%", name) and "weight" not in name.casefold():
+        return None  # "Events (%)" are no events.
+    words = " ".join(re.findall(r"[^\W_]+", name[:100].casefold()))
+    return next((role for role, p in _PATTERNS.items() if re.fullmatch(p, words)), None)
+
+
+def holds_ratios(name: str, values: Floats) -> bool:
+    """Whether a column has odds, risk or hazard ratios, by its name and its values."""
+    if role_of(name) != "ratio" or not len(known := values[~np.isnan(values)]):
+        return False
+    return bool(known.min() > 0 and np.median(known) < LARGEST_USUAL_RATIO)
+
+
+def columns_for(names: Iterable[str], *roles: str) -> list[str]:
+    return [name for name in names if role_of(name) in roles]
+
+
+def estimate_for(error: str, names: list[str]) -> str | None:
+    """The column that an error, or an interval's end, belongs to, among columns of numbers."""
+    # `lm_se` and `se_lm` name theirs.
+    words = set(re.findall(r"[^\W_]+", error.casefold()))
+    for name in names:
+        if set(re.findall(r"[^\W_]+", name.casefold())) < words and role_of(name) != role_of(error):
+            return name
+    at = names.index(error)
+    nearest = [*reversed(names[:at]), *names[at + 1 :]]
+    unknown = [name for name in nearest if role_of(name) is None and name.casefold() != "year"]
+    weights = columns_for(nearest[:1], "weight")  # A fish's weight, rather than a study's.
+    return next(iter([*columns_for(nearest, *ESTIMATES), *unknown, *weights]), None)
