@@ -15,8 +15,10 @@ from metaprior.errors import MetapriorError
 from metaprior.priors.arrays import Floats
 from metaprior.priors.links import IDENTITY, LOG, LOGIT, Link, delta_method, link_named
 from metaprior.spec.formula import Formula, Node, callee, column_of, columns_in, namespace
-from metaprior.tables.labels import rows_named
+from metaprior.tables.intervals import LOPSIDED, Intervals
+from metaprior.tables.labels import blank_refusal, rows_named
 from metaprior.tables.numbers import numbers_in
+from metaprior.tables.roles import holds_ratios
 
 EST_FORMS = "est(y, se), est(y, var=v), est(y, sd=s, n=n), est(y, lower=a, upper=b) or est(y, n=n)"
 LARGEST = 1e100
@@ -91,6 +93,8 @@ class _Cells:
     table: pd.DataFrame
     name: str
     values: Floats
+    columns: tuple[str, ...]
+    """Those that it is computed from."""
 
     def require(self, good: np.ndarray, rule: str) -> None:
         """Blank cells pass."""
@@ -100,11 +104,10 @@ class _Cells:
             raise MetapriorError(f"{self.name} is {self.values[bad][0]:g} in {where}, but {rule}.")
 
     def filled(self) -> "_Cells":
-        if (blank := np.isnan(self.values)).any():
-            raise MetapriorError(
-                f"{self.name} is blank in {rows_named(self.table, blank)}. Fill it in, or take "
-                "those studies out of the table."
-            )
+        if np.isnan(self.values).any():
+            blanks = {name: np.isnan(numbers_in(self.table, name)) for name in self.columns}
+            name = next(name for name, blank in blanks.items() if blank.any())
+            raise blank_refusal(self.table, name, blanks[name])
         return self
 
     def positive(self, what: str) -> Floats:
@@ -187,15 +190,17 @@ def _estimates(cells: Mapping[str, _Cells], column: str | None, link: Link) -> E
     n = cells["n"].positive("a sample size") if "n" in given else np.full(len(value), np.nan)
     if "lower" in given:
         y, se = link.forward(value), _interval_error(cells, link)
+        notes = _interval_notes(cells, link)
     else:
         y, se = delta_method(link, value, _natural_error(cells, n))
+        notes = _ratio_notes(cells, column)
     missing, sized = np.isnan(se), ~np.isnan(n)
     if missing.all() and not sized.any():
         return Estimates(link, column, y, np.zeros_like(y), np.zeros_like(y), np.zeros(0))
     # A study that does not give its size is taken to be of typical size.
     n = np.where(sized, n, np.exp(np.log(n[sized]).mean()) if sized.any() else 1.0)
     variance, share = np.where(missing, 0.0, se**2), np.where(missing, 1 / n, 0.0)
-    return Estimates(link, column, y, variance, share, (se * np.sqrt(n))[~missing])
+    return Estimates(link, column, y, variance, share, (se * np.sqrt(n))[~missing], notes=notes)
 
 
 def _natural_error(cells: Mapping[str, _Cells], n: Floats) -> Floats:
@@ -218,6 +223,43 @@ def _interval_error(cells: Mapping[str, _Cells], link: Link) -> Floats:
     return (link.forward(upper) - link.forward(lower)) / (2 * special.ndtri((1 + level) / 2))
 
 
+def _interval_notes(cells: Mapping[str, _Cells], link: Link) -> tuple[str, ...]:
+    """A standard error is taken from an interval's width, which holds only if it is symmetric."""
+    intervals = Intervals(*(cells[key].values for key in ("y", "lower", "upper")))
+    table, name = cells["y"].table, cells["y"].name
+    if link is IDENTITY and intervals.only_in_logs():
+        raise MetapriorError(
+            f"Every interval of {name} is symmetric on the log scale and not as it stands, as a "
+            "ratio's is. Pooled as they stand, the values would give a prior that reaches below 0. "
+            "Write log(est(...)) for a ratio, or logit(est(...)) for a proportion."
+        )
+    lopsided = intervals.skew(link.forward) > LOPSIDED
+    if not lopsided.any():
+        return ()
+    scale = "" if link is IDENTITY else f" on the {link.name} scale"
+    note = (
+        f"The interval of {name} is lopsided{scale} in {rows_named(table, lopsided)}, and only its "
+        "width is used. Look for a typing error, or an interval that was computed on another scale."
+    )
+    in_logs = intervals.symmetric_in_logs()
+    if link is IDENTITY and 2 * (in_logs & lopsided).sum() > lopsided.sum():
+        odd = ~in_logs & ~np.isnan(intervals.skew())
+        others = f", except in {rows_named(table, odd)}" if odd.any() else ""
+        note += f" On the log scale they are symmetric{others}: for ratios, write log(est(...))."
+    return (note,)
+
+
+def _ratio_notes(cells: Mapping[str, _Cells], column: str | None) -> tuple[str, ...]:
+    errors = cells["se"].columns if "se" in cells else ()
+    if not column or len(errors) != 1 or not holds_ratios(column, cells["y"].values):
+        return ()
+    return (
+        f"{column!r} looks like a ratio, and {errors[0]!r} is taken as its error in natural units. "
+        "Programs mostly give the error of a ratio's log; for that, write "
+        f"log(est(`{column}`, `{errors[0]}` * `{column}`)).",
+    )
+
+
 def _arguments(call: Node, positional: tuple[str, ...], named: tuple[str, ...]) -> dict[str, Node]:
     plain = [argument for argument in call.args if not isinstance(argument, expr.Assign)]
     keywords = [argument for argument in call.args if isinstance(argument, expr.Assign)]
@@ -232,7 +274,7 @@ def _arguments(call: Node, positional: tuple[str, ...], named: tuple[str, ...]) 
 
 def _evaluated(node: Node, role: str, table: pd.DataFrame) -> _Cells:
     if column := column_of(node):
-        cells = _Cells(table, repr(column), numbers_in(table, column))
+        cells = _Cells(table, repr(column), numbers_in(table, column), (column,))
     else:
         columns = {name: numbers_in(table, name) for name in columns_in(node)}
         try:
@@ -245,6 +287,7 @@ def _evaluated(node: Node, role: str, table: pd.DataFrame) -> _Cells:
                 f"Cannot compute the left side's {role}. Use a column, a number or arithmetic."
             ) from error
         blank = np.isnan(sum(columns.values(), np.zeros(len(table))))
-        cells = _Cells(table, f"{role}={lazy}", np.where(np.isnan(values) & ~blank, np.inf, values))
+        values = np.where(np.isnan(values) & ~blank, np.inf, values)
+        cells = _Cells(table, f"{role}={lazy}", values, tuple(columns))
     cells.require(np.abs(cells.values) < LARGEST, "it must be a finite number. Correct the cell")
     return cells

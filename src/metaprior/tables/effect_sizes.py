@@ -11,6 +11,7 @@ from metaprior.priors.arrays import Floats
 from metaprior.tables.labels import folded, matching_columns, rows_named
 from metaprior.tables.measures import MEASURES, Measure
 from metaprior.tables.numbers import numbers_in
+from metaprior.tables.units import NO_UNITS, units_column
 
 # The names of metafor's `escalc`, which users' tables often have.
 ALIASES = {
@@ -45,17 +46,15 @@ def effect_sizes(
     """A copy of `data` with each row's effect size `y` and its standard error `se`.
 
     A row with a count of zero, or of every trial, has 1/2 added to each of its cells, and is
-    named in the result's `attrs["notes"]`. A blank input gives a blank result.
+    named in the result's `attrs["notes"]`. A blank input gives a blank result. Where the table has
+    a `units` column that does not apply to the effect, a column `y_units` says so.
 
-    Parameters
-    ----------
-    measure
-        A name such as "log_risk_ratio" or "hedges_g", or metafor's abbreviation, such as "RR".
-    names
-        What to call the two new columns.
-    inputs
-        For each input of the measure, a column's name or one number for all rows, as in
-        `events1="cases"`. An input may be left out if a column has its name.
+    Args:
+        measure: A name such as "log_risk_ratio" or "hedges_g", or metafor's, such as "RR".
+        data: A row for each study.
+        names: What to call the two new columns.
+        inputs: For each input of the measure, a column's name or one number for all rows, as in
+            `events1="cases"`. An input may be left out if a column has its name.
     """
     chosen, table = _measure(measure), pd.DataFrame(data)
     if isinstance(names, str) or len(set(map(folded, names))) != 2:
@@ -71,10 +70,14 @@ def effect_sizes(
     corrected = _with_zero_cells(values, len(table))
     for name in values:
         # Half an event and half a non-event make one more trial.
-        extra = 0.5 if name.startswith("events") else 1.0 * name.startswith("n")
-        values[name] = values[name] + extra * corrected
+        extra = {"events": 0.5, "n": 1.0}.get(name.rstrip("12"), 0.0)
+        values[name] = values[name] + np.where(corrected, extra, 0.0)
     y, variance = chosen.effect(*values.values())
     result = table.assign(**{names[0]: y, names[1]: np.sqrt(variance)})
+    # In a column, and not in `attrs`, this outlasts a file or the registry.
+    if chosen.units != "{}" and (units := units_column(table, names[0])):
+        own = table[units].map(chosen.units.format, na_action="ignore")
+        result[f"{names[0]}_units"] = own if chosen.units else NO_UNITS
     result.attrs = dict(getattr(data, "attrs", {}))
     if corrected.any():
         note = f"Added 1/2 to the counts of {rows_named(table, corrected)}, because of a zero cell."
@@ -146,7 +149,8 @@ def _check(measure: Measure, values: dict[str, Floats], table: pd.DataFrame) -> 
                 (x > trials, "no more than the number of trials"),
             ],
         }.get(kind, [])
-        rules += [(x <= 0, "above 0")] * (kind in ("exposure", *measure.positive))
+        if kind in ("exposure", *measure.positive):
+            rules.append((x <= 0, "above 0"))
         for bad, rule in rules:
             if bad.any():
                 raise MetapriorError(

@@ -21,6 +21,8 @@ class Measure:
     positive: tuple[str, ...] = ()
     """The kinds of input, beyond sizes and exposures, whose logarithm is taken."""
     least_n: int = 1
+    units: str = "{}"
+    """The result's units, from those of the inputs; empty if they cancel."""
 
 
 def _mean(mean: Floats, sd: Floats, n: Floats) -> Effect:
@@ -82,16 +84,18 @@ _RATES = ("events1", "exposure1", "events2", "exposure2")
 
 MEASURES = (
     Measure("mean", "MN", _MEAN, _mean),
-    Measure("log_mean", "MNLN", _MEAN, _log_mean, ("mean",)),
+    Measure("log_mean", "MNLN", _MEAN, _log_mean, ("mean",), units="log({})"),
     Measure("mean_difference", "MD", _MEANS, _difference(_mean)),
-    Measure("hedges_g", "SMD", _MEANS, _hedges_g, ("sd",), least_n=2),
-    Measure("log_response_ratio", "ROM", _MEANS, _difference(_log_mean), ("mean",)),
-    Measure("log_cv_ratio", "CVR", _MEANS, _difference(_log_cv), ("mean", "sd"), least_n=2),
-    Measure("log_odds_ratio", "OR", _COUNTS, _difference(_log_odds)),
-    Measure("log_risk_ratio", "RR", _COUNTS, _difference(_log_risk)),
-    Measure("risk_difference", "RD", _COUNTS, _difference(_risk)),
-    Measure("log_odds", "PLO", ("events", "n"), _log_odds),
-    Measure("log_rate", "IRLN", ("events", "exposure"), _log_rate),
-    Measure("log_rate_ratio", "IRR", _RATES, _difference(_log_rate)),
-    Measure("fisher_z", "ZCOR", ("r", "n"), _fisher_z, least_n=4),
+    Measure("hedges_g", "SMD", _MEANS, _hedges_g, ("sd",), least_n=2, units=""),
+    Measure("log_response_ratio", "ROM", _MEANS, _difference(_log_mean), ("mean",), units=""),
+    Measure(
+        "log_cv_ratio", "CVR", _MEANS, _difference(_log_cv), ("mean", "sd"), least_n=2, units=""
+    ),
+    Measure("log_odds_ratio", "OR", _COUNTS, _difference(_log_odds), units=""),
+    Measure("log_risk_ratio", "RR", _COUNTS, _difference(_log_risk), units=""),
+    Measure("risk_difference", "RD", _COUNTS, _difference(_risk), units=""),
+    Measure("log_odds", "PLO", ("events", "n"), _log_odds, units=""),
+    Measure("log_rate", "IRLN", ("events", "exposure"), _log_rate, units="log({})"),
+    Measure("log_rate_ratio", "IRR", _RATES, _difference(_log_rate), units=""),
+    Measure("fisher_z", "ZCOR", ("r", "n"), _fisher_z, least_n=4, units=""),
 )

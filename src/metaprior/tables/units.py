@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from metaprior.errors import MetapriorError
-from metaprior.tables.labels import folded, levels_of, rows_named
+from metaprior.tables.labels import column_named, folded, levels_of, matching_columns, rows_named
+from metaprior.tables.numbers import read_numbers
 from metaprior.tables.origin import column_hash
+from metaprior.tables.roles import holds_ratios, role_of
 
 # A column named `unit` may as well hold management units or wards, so its values decide.
 COMMON = frozenset(
@@ -15,6 +17,7 @@ COMMON = frozenset(
     | {"h", "hours", "day", "days", "weeks", "months", "years", "yr"}
 )
 ROW_OF_UNITS = "metaprior units"
+NO_UNITS = "dimensionless"
 
 
 def with_units(table: pd.DataFrame, row: Mapping[str, str]) -> pd.DataFrame:
@@ -28,31 +31,55 @@ def with_units(table: pd.DataFrame, row: Mapping[str, str]) -> pd.DataFrame:
 def stated_units(
     table: pd.DataFrame, value_column: str | None, given: str | None = None
 ) -> str | None:
-    """The one unit in a column such as `units` or `lm_unit`. Mixed units are an error.
+    """The one unit in a column such as `lm_unit` or `units`. Mixed units are an error.
 
-    Units that are `given` overrule the column, and the result is then None.
+    Units that are `given` overrule the table's, and the result is then None. But mm for a table
+    in cm asks for a conversion, so there the table's are returned, for the caller to refuse.
     """
-    if given is not None:
-        return None
-    value = folded(value_column)
-    names = {n.replace("_", " ") for n in ("unit", "units", f"{value} unit", f"{value} units")}
-    for name in table.columns.tolist():
-        if folded(name).replace("_", " ") not in names:
-            continue
+    if (name := units_column(table, value_column)) is None:
+        unit = _in_row_of_units(table, value_column)
+    else:
         codes, levels = levels_of(table[name])
-        if not levels or not all(isinstance(level, str) for level in levels):
-            continue
-        if folded(name) == "unit" and COMMON.isdisjoint(map(folded, levels)):
-            continue
         usual = np.bincount(codes[codes >= 0]).argmax()
+        unit = None if folded(levels[usual]) == NO_UNITS else levels[usual]
         if (odd := (codes >= 0) & (codes != usual)).any():
+            if given is not None:
+                return None
             raise MetapriorError(
                 f"Column {name!r} has {levels[codes[odd][0]]!r} in {rows_named(table, odd)}, but "
                 f"{levels[usual]!r} elsewhere. Values in different units cannot be pooled: convert "
-                "them, with their errors, to one unit."
+                "them, with their errors, to one unit. If they are ratios or standardised "
+                "differences, which have none, overrule the column with units= or --units, as in "
+                "units='log ratio'."
             )
-        return levels[usual]
+    return unit if given is None or {folded(given), folded(unit)} <= COMMON else None
+
+
+def units_column(table: pd.DataFrame, value_column: str | None) -> str | None:
+    """The column that gives the units of this one: its own, or else the whole table's."""
+    value = folded(value_column).replace("_", " ")
+    keys = {folded(name).replace("_", " "): name for name in reversed(table.columns.tolist())}
+    for key in (f"{value} unit", f"{value} units", "unit", "units"):
+        if key not in keys or (key in ("unit", "units") and _has_no_units(table, value_column)):
+            continue
+        levels = levels_of(column_named(table, keys[key]))[1]
+        if not levels or not all(isinstance(level, str) for level in levels):
+            continue
+        if key != "unit" or not COMMON.isdisjoint(map(folded, levels)):
+            return keys[key]
+    return None
+
+
+def _has_no_units(table: pd.DataFrame, name: str | None) -> bool:
+    """A ratio or a standardised difference has none, whatever its study measured in."""
+    if name is None or len(matches := matching_columns(table.columns, name)) != 1:
+        return False
+    return role_of(name) == "unitless" or holds_ratios(name, read_numbers(table[matches[0]]).values)
+
+
+def _in_row_of_units(table: pd.DataFrame, value_column: str | None) -> str | None:
     for name, (unit, content) in table.attrs.get(ROW_OF_UNITS, {}).items():
-        if folded(name) == value and name in table and column_hash(table[name]) == content:
+        same = folded(name) == folded(value_column) and name in table
+        if same and column_hash(table[name]) == content:
             return unit
     return None
