@@ -27,13 +27,17 @@ from metaprior.cli.options import (
     reading,
     say,
 )
+from metaprior.cli.suggest import without_formula
 from metaprior.common import files
 from metaprior.errors import MetapriorError
 
 if TYPE_CHECKING:
     from metaprior.model import Model
 
-FILE_ENDINGS = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet")
+FILE_ENDINGS = (
+    *(".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet"),
+    *(".dta", ".sav", ".zsav", ".rds", ".rda", ".rdata"),
+)
 
 
 def _option(flag: str, metavar: str, help: str) -> Any:
@@ -41,6 +45,7 @@ def _option(flag: str, metavar: str, help: str) -> Any:
 
 
 def predict(
+    context: typer.Context,
     source: Annotated[str, typer.Argument(help="A collection's name, or a file of studies.")],
     formula: Annotated[
         str | None,
@@ -112,12 +117,12 @@ def predict(
         if species is None:
             if not (formula or new_study):
                 require_species(source)
-            model = _model(source, formula, chosen, how, revision, registry, options)
+            model = _model(context, source, formula, chosen, how, revision, registry, options)
             fit = model.fit(method, seed, progress=sys.stderr.isatty())
             predicted = fit.predict_prior(new_study)
         else:
-            others = {"--formula": formula, "--at": at, "--prior": prior, "--link": link}
-            others |= {"--units": units} | {f"--{name}": True for name in how}
+            others: dict[str, Any] = {"--formula": formula, "--at": at, "--prior": prior}
+            others |= {"--link": link, "--units": units} | {f"--{name}": True for name in how}
             changed = {"--heterogeneity": heterogeneity != "normal", "--method": method != "auto"}
             fit, predicted, basis = for_species(
                 source,
@@ -127,7 +132,7 @@ def predict(
                 where=chosen,
                 revision=revision,
             )
-    notes = [*fit.model.data.attrs.get("notes", ()), *predicted.notes]
+    notes = list(dict.fromkeys([*fit.model.data.attrs.get("notes", ()), *predicted.notes]))
     exported = predicted.export(target) if target else None
     if save:
         predicted.save(save)
@@ -141,6 +146,7 @@ def predict(
         )
     elif exported:
         say(exported)
+        notes += result.findings(fit)
     else:
         # A species' first note, on its own studies and its relatives, is part of the result.
         say(result.as_text(fit, predicted, basis=[notes.pop(0)] if basis else []))
@@ -149,6 +155,7 @@ def predict(
 
 
 def _model(
+    context: typer.Context,
     source: str,
     formula: str | None,
     where: dict[str, list[str]],
@@ -161,6 +168,8 @@ def _model(
     if path.suffix.lower() not in FILE_ENDINGS and not path.is_file() and path.name == source:
         from metaprior.registry.registry import Registry
 
+        if how:
+            raise MetapriorError(f"--{next(iter(how))} is for a file, not a collection.")
         return Registry(registry).model(
             source, where, formula=formula, revision=revision, **options
         )
@@ -168,12 +177,9 @@ def _model(
     from metaprior.tables.read import read_studies
     from metaprior.tables.select import select
 
-    table = read_studies(path, **how)
     if revision is not None:
         raise MetapriorError("--revision is for a collection, not a file.")
+    table = select(read_studies(path, **how), where)
     if formula is None:
-        raise MetapriorError(
-            "A file needs --formula, such as 'est(y, se) ~ 1', 'p(events, n) ~ 1' or "
-            f"'log(y) ~ 1 + (1|source)'. Its columns are {', '.join(map(str, table.columns))}."
-        )
-    return Model(formula, select(table, where), **options)
+        raise MetapriorError(without_formula(table, context))
+    return Model(formula, table, **options)

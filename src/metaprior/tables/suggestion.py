@@ -1,0 +1,103 @@
+"""The formula that a table's column names suggest."""
+
+import keyword
+import re
+
+import numpy as np
+import pandas as pd
+
+from metaprior.tables.intervals import Intervals
+from metaprior.tables.labels import levels_of
+from metaprior.tables.numbers import mostly_numbers, read_numbers
+from metaprior.tables.roles import ESTIMATES, columns_for, estimate_for, holds_ratios, role_of
+
+TWO_ARMS = (
+    "These look like two arms of each study. To compare them, compute an effect with "
+    "mp.effect_sizes() in Python; the formula above is for one arm."
+)
+LOG_SE = "It takes {se} as the error of the ratio's log, which is how programs give it."
+NO_ERRORS = "No column looks like an error or a sample size, so the formula uses none."
+
+
+def suggested(table: pd.DataFrame) -> tuple[str | None, str]:
+    """A formula, or None if the names suggest none; and what its user should know, or ''."""
+    numbers = {
+        name: read_numbers(column).values
+        for name, column in table.items()
+        if "`" not in name and role_of(name) != "label" and _holds_numbers(column)
+    }
+    left, remark = _reported(numbers) or _counts(list(numbers)) or _values(numbers)
+    if not left:
+        return None, remark
+    # Several rows of one study are not independent.
+    labels = columns_for(table.columns, "label")
+    for name in sorted(labels, key=lambda name: not name.casefold().startswith("stud"))[:1]:
+        codes, levels = levels_of(table[name])
+        if 1 < len(levels) < len(table) and (codes >= 0).all():
+            return f"{left} ~ 1 + (1|{_quoted(name)})", remark
+    return f"{left} ~ 1", remark
+
+
+def _holds_numbers(column: pd.Series) -> bool:
+    return bool(column.notna().any()) and (column.dtype.kind in "fiu" or mostly_numbers(column))
+
+
+def _quoted(name: str) -> str:
+    plain = re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) and not keyword.iskeyword(name)
+    return name if plain else f"`{name}`"
+
+
+def _reported(numbers: dict[str, np.ndarray]) -> tuple[str, str] | None:
+    """An estimate with its interval, standard error or variance."""
+    names = list(numbers)
+    lower, upper, se, variance = (
+        next(iter(columns_for(names, role)), None) for role in ("lower", "upper", "se", "variance")
+    )
+    by_interval = None
+    if lower and upper and (y := estimate_for(lower, names)):
+        by_interval = f"est({_quoted(y)}, lower={_quoted(lower)}, upper={_quoted(upper)})"
+        intervals = Intervals(numbers[y], numbers[lower], numbers[upper])
+        if holds_ratios(y, numbers[y]) or intervals.only_in_logs():
+            return f"log({by_interval})", ""
+    if se and (y := estimate_for(se, names)):
+        if holds_ratios(y, numbers[y]):
+            left = f"log(est({_quoted(y)}, {_quoted(se)} * {_quoted(y)}))"
+            return left, LOG_SE.format(se=repr(se))
+        return f"est({_quoted(y)}, {_quoted(se)})", ""
+    if variance and (y := estimate_for(variance, names)):
+        return f"est({_quoted(y)}, var={_quoted(variance)})", ""
+    if by_interval:
+        return by_interval, ""
+    sds, sizes = columns_for(names, "sd"), columns_for(names, "n")
+    if sds and sizes and (y := estimate_for(sds[0], names)):
+        left = f"est({_quoted(y)}, sd={_quoted(sds[0])}, n={_quoted(sizes[0])})"
+        return left, TWO_ARMS if len(sds) > 1 else ""
+    return None
+
+
+def _counts(names: list[str]) -> tuple[str, str] | None:
+    events = columns_for(names, "events")
+    sizes, exposures = columns_for(names, "n"), columns_for(names, "exposure")
+    if not events and sizes:
+        # Trialists write r of n, but metafor's r is a correlation and is called ri.
+        events = [name for name in names if name.casefold() in ("r", "x", "k")]
+    if not events or not (sizes or exposures):
+        return None
+    function, size = ("rate", exposures[0]) if exposures else ("p", sizes[0])
+    return f"{function}({_quoted(events[0])}, {_quoted(size)})", TWO_ARMS if events[1:] else ""
+
+
+def _values(numbers: dict[str, np.ndarray]) -> tuple[str, str]:
+    """A lone column of values, with or without sample sizes."""
+    names = list(numbers)
+    unknown = [name for name in names if role_of(name) is None and name.casefold() != "year"]
+    candidates, sizes = columns_for(names, *ESTIMATES) or unknown, columns_for(names, "n")
+    if len(candidates) != 1:
+        return "", ""
+    y, values = _quoted(candidates[0]), numbers[candidates[0]]
+    if not sizes:
+        return y, NO_ERRORS
+    n = _quoted(sizes[0])
+    if candidates is unknown and not ((values % 1 > 0) | (values > numbers[sizes[0]])).any():
+        return f"p({y}, {n})", f"It takes {y} as counts. For means, write est({y}, n={n})."
+    return f"est({y}, n={n})", ""
