@@ -82,6 +82,12 @@ def test_the_way_out_that_the_message_names(trials, tmp_path):
     assert len(now) == len(exported) + 3 and 44 in now["n"].tolist()
 
 
+def test_another_trial_with_the_same_counts_is_added_and_flagged(registry):
+    first = registry.add("x", SHEET.assign(trial=NAMES)).added[0]
+    change = registry.add("x", counts((3, 30)).assign(trial="Wu"))
+    assert change.look_alikes == ((*change.added, first),)
+
+
 def test_a_column_dropped_or_renamed(registry):
     registry.add("x", SHEET.assign(site=list("abcd")))
     assert not registry.add("x", SHEET)

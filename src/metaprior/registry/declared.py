@@ -119,10 +119,11 @@ def _table(
     from frictionless.resources import TableResource
 
     def opened(source: dict[str, Any], **changes: Any) -> Any:
+        declared: dict[str, Any] = {"schema": Schema.from_descriptor(schema)} if schema else {}
         return TableResource(
             **source,
+            **declared,
             dialect=Dialect.from_descriptor(dialect | changes),
-            schema=Schema.from_descriptor(schema) if schema else None,
             # With no schema, a column is of numbers only if all its sampled cells are.
             detector=Detector(field_confidence=1, sample_size=limits.ROWS if not schema else 100),
         )

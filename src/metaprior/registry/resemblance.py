@@ -20,7 +20,7 @@ class Resemblance:
     near: dict[str, int]
     """They agree in all but one, and no other stored study has the cells that agree."""
     close: dict[str, int]
-    """They are near, and at least two of those cells are figures."""
+    """They are near, differ in a figure, and agree in at least two others."""
 
 
 def fingerprints(rows: Sequence[Row], columns: Columns, names: Sequence[str]) -> np.ndarray:
@@ -63,7 +63,7 @@ def resemblance(
             old_rest, new_rest = old_sums - old[:, left_out], new_sums - new[:, left_out]
             near = np.isin(old_rest, new_rest)
             near[near] = _of_one_study(studies[near], old_rest[near])
-            close = near & (count - is_figure[:, left_out] >= 2)
+            close = near & is_figure[:, left_out] & (count >= 3)
             found.near.update(_equal(studies[near], old_rest[near], new_rest))
             found.close.update(_equal(studies[close], old_rest[close], new_rest))
     return found
