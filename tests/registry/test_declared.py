@@ -96,6 +96,19 @@ def test_a_later_file_with_no_header_loses_no_row(registry, package):
     assert registry.contents("x").rows == ROWS
 
 
+def test_a_row_of_totals_is_no_study(registry, package):
+    folder = package(f"{PLAIN}Total,1360.75,10,\n")
+    assert "Left out row 4 (Total)" in registry.add("x", folder).notes[0]
+    assert registry.contents("x").rows == ROWS
+    assert len(registry.add("y", folder, pooled=False).added) == 4
+    assert registry.add("z", folder, pooled=[1, 4]).added == ("b", "c")
+    # Once it is a study, it stays one in an export; a row typed into the export does not.
+    assert len(registry.add("again", registry.export("y", folder.with_name("y"))).added) == 4
+    with (registry.export("x", folder.with_name("x")) / "studies.csv").open("a") as table:
+        table.write("Total,1360.75,10,\n")
+    assert len(registry.add("typed", folder.with_name("x")).added) == 3
+
+
 def test_with_no_schema(registry, package):
     registry.add("x", package("study;lm\nA;14,2\n", schema=None))
     assert registry.contents("x").rows == [("A", "A", 14.2)]

@@ -251,3 +251,10 @@ def test_options_for_reading_a_file(registry, tmp_path):
             registry.add("y", source, sep=";")
     with pytest.raises(MetapriorError, match="no file"):
         registry.update("x", sep=";", title="x")
+
+
+def test_a_repeated_name_blocks_only_a_known_column(stocked, tmp_path):
+    (file := tmp_path / "new.csv").write_text("id,lm,se,n,n\nd,47,1,20,30\n")
+    with pytest.raises(MetapriorError, match="columns named 'n'"):
+        stocked.add("cod", file)
+    assert stocked.add("other", file).added == ("d",)

@@ -41,6 +41,13 @@ def numeric_columns(metadata: Metadata, columns: Columns, table: pd.DataFrame) -
     return found | ({folded(metadata.column)} if metadata.column else set())
 
 
+def require_unrepeated(metadata: Metadata, columns: Columns, table: pd.DataFrame) -> None:
+    """A name that a file repeats may go in, unless it is unclear which column is the known one."""
+    for name in [*columns, *(() if metadata.formula else sorted(ERRORS))]:
+        if len(matching_columns(table.columns, name)) > 1:
+            column_named(table, name)  # Raises, and names both.
+
+
 def check_rows(metadata: Metadata, table: pd.DataFrame) -> None:
     """Refuse rows that the collection's own model could not use."""
     if not metadata.formula:

@@ -16,6 +16,7 @@ from metaprior.registry import package
 from metaprior.registry.contents import Columns
 from metaprior.tables import limits
 from metaprior.tables.labels import text_of
+from metaprior.tables.options import Rows
 from metaprior.tables.read import read_studies
 
 TEXT_FORMATS = frozenset({"csv", "tsv", "tab", "txt", "dat", ""})
@@ -30,14 +31,18 @@ KINDS = {"number": "number", "integer": "integer", "year": "integer", "boolean":
 """The column type for each field type. Others, such as dates, are kept as they are written."""
 
 
-def read_declared(file: Path, resource: dict) -> tuple[pd.DataFrame, Columns]:
-    """The table of the resource in the descriptor `file`, and the types of its columns."""
+def read_declared(file: Path, resource: dict, pooled: Rows | None) -> tuple[pd.DataFrame, Columns]:
+    """The table of the resource in the descriptor `file`, and its columns' declared types.
+
+    `pooled` is for a table that declares none, and is read like any file.
+    """
     try:
         dialect, schema = (_part(file, resource.get(key)) for key in ("dialect", "schema"))
         paths = package.table_files(file, resource)
         form = str(resource.get("format") or paths[0].suffix[1:]).lower() if paths else "inline"
         if form not in (*TEXT_FORMATS, "inline") or (len(paths) == 1 and not (dialect or schema)):
-            return _undeclared(paths, resource, dialect, schema), {}
+            encoding = resource.get("encoding") if form in TEXT_FORMATS else None
+            return _undeclared(paths, encoding, dialect, schema, pooled), {}
         return _table(_sources(paths, resource, form), _dialect(dialect), _schema(schema, dialect))
     except MetapriorError as error:
         raise MetapriorError(f"In the data package {file}: {error}") from None
@@ -52,7 +57,9 @@ def _part(file: Path, given: Any) -> dict:
     return dict(given or {})
 
 
-def _undeclared(paths: list[Path], resource: dict, dialect: dict, schema: dict) -> pd.DataFrame:
+def _undeclared(
+    paths: list[Path], encoding: str | None, dialect: dict, schema: dict, pooled: Rows | None
+) -> pd.DataFrame:
     """A file with nothing declared, or one such as a workbook that has its own types."""
     special = any(CELL_KEYS & field.keys() for field in schema.get("fields", ()))
     if len(paths) > 1 or special or DIALECT_KEYS & dialect.keys():
@@ -66,7 +73,8 @@ def _undeclared(paths: list[Path], resource: dict, dialect: dict, schema: dict) 
     return read_studies(
         paths[0],
         sheet=sheet,
-        encoding=resource.get("encoding"),
+        encoding=encoding,
+        pooled=pooled,
         missing=[code for code in _codes(schema.get("missingValues", [])) if code] or None,
     )
 

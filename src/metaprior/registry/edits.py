@@ -123,6 +123,7 @@ def _merged(own: Metadata, offered: Metadata) -> Metadata:
 
 def _rows(head: Revision, offer: Offer, metadata: Metadata) -> tuple[list[Row], Columns, Cells]:
     """The rows, the collection's columns once they are in, and the cells as they were given."""
+    checks.require_unrepeated(metadata, head.columns, offer.table)
     numeric = checks.numeric_columns(metadata, head.columns | offer.types, offer.table)
     cells, columns = cells_of(offer, head.columns, numeric)
     return rows_of(cells, columns, len(offer.table)), columns, cells

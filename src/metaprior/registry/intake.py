@@ -16,10 +16,11 @@ from metaprior.registry import package
 from metaprior.registry.contents import NUMERIC, Columns, Metadata, Row, as_text, frame_of
 from metaprior.registry.declared import read_declared
 from metaprior.registry.ids import ids_for
+from metaprior.registry.totals import without_totals
 from metaprior.tables import limits
 from metaprior.tables.labels import folded, require_distinct_names
 from metaprior.tables.numbers import numbers_in, read_numbers
-from metaprior.tables.options import ReadOptions
+from metaprior.tables.options import ReadOptions, Rows, checked
 from metaprior.tables.origin import origin_of
 from metaprior.tables.read import read_studies
 
@@ -46,15 +47,16 @@ def offer_of(source: Source, **reading: Unpack[ReadOptions]) -> Offer:
     if path and not package.is_package(path):
         table = read_studies(path, **reading)
         return _from_table(_unguarded(table) if package.is_exported_table(path) else table)
-    if stated := [key for key, value in reading.items() if value is not None]:
+    allowed = ["pooled"] if path else []
+    if stated := [k for k, value in reading.items() if value is not None and k not in allowed]:
         raise MetapriorError(
             f"Options for reading a file ({listed(stated)}) do not go with a table or a data "
             "package. Leave them out, or name the file that holds the table."
         )
-    return _from_package(path) if path else _from_table(source)
+    return _from_package(path, reading.get("pooled")) if path else _from_table(source)
 
 
-def _from_package(path: Path) -> Offer:
+def _from_package(path: Path, pooled: Rows | None) -> Offer:
     descriptor = package.read_descriptor(path)
     if package.is_plain_export(descriptor):
         contents = package.read_package(path)
@@ -64,16 +66,20 @@ def _from_package(path: Path) -> Offer:
             if kind == "integer" and table[name].dtype.kind == "f":
                 table[name] = pd.Series([row[at] for row in contents.rows], dtype=object)
     else:
-        table, types = read_declared(package.descriptor_file(path), descriptor["resources"][0])
+        file = package.descriptor_file(path)
+        table, types = read_declared(file, descriptor["resources"][0], pooled)
         if "metaprior" in descriptor:
             table = _unguarded(table)
             types = {package.unguarded(name): kind for name, kind in types.items()}
-    return replace(
-        _from_table(table),
-        metadata=package.metadata_of(descriptor),
-        types=types,
-        exported="metaprior" in descriptor,
-    )
+    offer, own = _from_table(table), descriptor.get("metaprior")
+    # An export comes back whole, whatever its rows are called, unless some were typed in since.
+    whole = own is not None and own.get("studies", len(table)) == len(table)
+    if types and (pooled is not None or not whole):
+        kinds = dict(zip(offer.table.columns, types.values(), strict=True))
+        table, notes = without_totals(offer.table, kinds, checked({"pooled": pooled}).pooled)
+        offer = replace(offer, table=table, notes=tuple(notes))
+    about = package.metadata_of(descriptor)
+    return replace(offer, metadata=about, types=types, exported=own is not None)
 
 
 def _unguarded(table: pd.DataFrame) -> pd.DataFrame:
