@@ -1,14 +1,10 @@
 """Default priors on real meta-analyses: draw k studies, and predict the estimates of the rest."""
 
-import numpy as np
 import pandas as pd
 
 import metaprior as mp
-from benchmarks.coverage import averaged, prior_scores, scores
-from benchmarks.harness import in_r, print_table
-
-SIZES = (1, 2, 3, 5, 10)
-DRAWS = 30
+from benchmarks.coverage import against_reml, drawn, prior_scores, scores
+from benchmarks.harness import in_r
 
 # Every data set of 15 or more rows whose columns are those of a usual measure.
 COLLECTIONS = """
@@ -46,26 +42,14 @@ lapply(seq_along(data$y), function(i) {
 
 def main():
     collections = {name: pd.DataFrame(columns) for name, columns in in_r(COLLECTIONS).items()}
-    rng, splits = np.random.default_rng(0), []
-    for name, table in collections.items():
-        for k in np.repeat(SIZES, DRAWS):
-            shuffled = table.sample(frac=1, random_state=rng)
-            splits.append(({"collection": name, "k": k}, shuffled[:k], shuffled[k:]))
+    splits = drawn(collections)
     seen = {column: [part[column].tolist() for _, part, _ in splits] for column in ("y", "se")}
     records = []
     for (labels, past, rest), plug_in in zip(splits, in_r(REML, seen), strict=True):
         fit = mp.Model("est(y, se) ~ 1", past).fit()
         records.append(labels | {"method": "ours"} | prior_scores(fit, rest.y, rest.se))
         records.append(labels | {"method": "reml"} | scores(1.0, *plug_in, rest.y, rest.se))
-    table = averaged(records, ["k", "method"])
-    print(f"{len(collections)} meta-analyses, {DRAWS} draws of each size\n")
-    rows = []
-    for k in SIZES:
-        ours, reml = table.loc[k, "ours"], table.loc[k, "reml"]
-        held = [f"{method[level]:.1%}" for method in (ours, reml) for level in (0.8, 0.95)]
-        rows.append([k, *held, f"{ours['log score'] - reml['log score']:+.2f}"])
-    header = ["Studies", "80% held", "95% held", "REML 80%", "REML 95%", "Log score over REML"]
-    print_table(header, rows)
+    against_reml(records)
 
 
 if __name__ == "__main__":

@@ -22,10 +22,11 @@ from metaprior.priors.distribution import Distribution
 from metaprior.priors.links import IDENTITY, LOG
 from metaprior.priors.prior import Prior
 from metaprior.priors.sources import Sources
-from metaprior.spec.degeneracy import rank, standardised, with_rounding
+from metaprior.spec.degeneracy import with_rounding
 from metaprior.spec.hyperpriors import Hyperprior
 from metaprior.spec.response import Estimates
 from metaprior.spec.specification import Specification
+from metaprior.spec.standardised import rank, standardised
 
 LEAST_GROUPS = 5
 STEP = 0.1

@@ -7,8 +7,24 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from metaprior.cli.fishbase import reader_for
-from metaprior.cli.options import AsJson, RegistryPath, Sheet, Where, grouped, print_json, say
+from metaprior.cli.fishbase import import_remark, reader_for
+from metaprior.cli.options import (
+    AsJson,
+    Columns,
+    DecimalMark,
+    Encoding,
+    Header,
+    Missing,
+    Pooled,
+    RegistryPath,
+    Sep,
+    Sheet,
+    Where,
+    grouped,
+    print_json,
+    reading,
+    say,
+)
 from metaprior.errors import counted, listed
 
 if TYPE_CHECKING:
@@ -23,6 +39,13 @@ def verify(
     ] = None,
     where: Where = None,
     sheet: Sheet = None,
+    header: Header = None,
+    sep: Sep = None,
+    encoding: Encoding = None,
+    decimal: DecimalMark = None,
+    missing: Missing = None,
+    columns: Columns = None,
+    pooled: Pooled = None,
     registry: RegistryPath = None,
     as_json: AsJson = False,
 ) -> None:
@@ -33,11 +56,16 @@ def verify(
     from metaprior.tables.read import read_studies
     from metaprior.tables.select import select
 
-    if data is None and (where or sheet):
-        raise typer.BadParameter("--where and --sheet go with --data.")
-    prior = Prior.load(file)
-    table = data and select(read_studies(data, sheet=sheet), grouped(where, "--where"))
-    verdict = verification.verify(prior, Registry(registry), table, reader_for(prior))
+    how = reading(sheet, header, sep, encoding, decimal, missing, columns, pooled)
+    if data is None and (where or how):
+        raise typer.BadParameter("--where and the options for reading a file go with --data.")
+    prior, store = Prior.load(file), Registry(registry)
+    table = data and select(read_studies(data, **how), grouped(where, "--where"))
+    read = reader_for(prior)
+    verdict = verification.verify(prior, store, table, None if read is Registry.contents else read)
+    remarks = _remarks(verdict)
+    if data is None and (remark := import_remark(prior, store, same_data=verdict.same_data)):
+        remarks.append(remark)
     if as_json:
         print_json(
             {
@@ -45,6 +73,8 @@ def verify(
                 "same_data": verdict.same_data,
                 "distance": verdict.distance,
                 "tolerance": verdict.tolerance,
+                "cause": None if verdict.agrees else _cause(verdict),
+                "remarks": remarks,
                 "collection": prior.sources.collection,
                 "revision": prior.sources.revision,
                 "latest_revision": verdict.latest_revision,
@@ -55,7 +85,7 @@ def verify(
             }
         )
     else:
-        say("\n".join([*_agreement(prior, verdict, data), *_news(verdict)]))
+        say("\n".join([*_agreement(prior, verdict, data), *remarks, *_news(verdict)]))
     raise typer.Exit(0 if verdict.agrees else 1)
 
 
@@ -64,21 +94,42 @@ def _agreement(prior: Prior, verdict: Verdict, data: Path | None) -> list[str]:
 
     sources = prior.sources
     selection = f", where {described(sources.where)}" if sources.where else ""
-    origin = data or f"{sources.collection} at revision {sources.revision}{selection}"
+    collection = f"the bundled {sources.collection}" if verdict.bundled else sources.collection
+    origin = data or f"{collection} at revision {sources.revision}{selection}"
     if verdict.agrees:
         studies = counted(len(sources.studies), "study", "studies")
         return [f"The prior agrees with its {studies} in {origin}.", repr(prior)]
-    if not verdict.same_data:
-        cause = "Those are not the studies that it was made from."
-    elif verdict.recomputed.sources.priors != sources.priors:
-        cause = "The studies are the same, but the default priors are not those that it records."
-    else:
-        cause = f"The studies are the same, but it is off by {verdict.distance:.1%} of its width."
     return [
-        f"The prior does NOT agree with {origin}. {cause}",
+        f"The prior does NOT agree with {origin}. {_cause(verdict)}",
         f"Saved:      {prior!r}",
         f"Recomputed: {verdict.recomputed!r}",
     ]
+
+
+def _cause(verdict: Verdict) -> str:
+    if not verdict.same_data:
+        cause = "Those are not the studies that it was made from."
+    elif verdict.false_records:
+        cause = " ".join(verdict.false_records)
+    else:
+        cause = f"The studies are the same, but it is off by {verdict.distance:.1%} of its width."
+    if not verdict.mended:
+        return cause
+    return f"{cause} It was made by metaprior 0.1, with a fault that is now mended. " + " ".join(
+        verdict.mended
+    )
+
+
+def _remarks(verdict: Verdict) -> list[str]:
+    if not verdict.moved_defaults:
+        return []
+    remarks = [
+        "That is under the priors which it records. The defaults have moved since, to "
+        f"{'; '.join(verdict.moved_defaults)}."
+    ]
+    if verdict.by_default is not None:
+        remarks.append(f"Today's defaults give: {verdict.by_default!r}")
+    return remarks
 
 
 def _news(verdict: Verdict) -> list[str]:

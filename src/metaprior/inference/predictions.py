@@ -18,6 +18,7 @@ from metaprior.inference.targets import NEW, Targets, columns_read, new
 from metaprior.priors.arrays import Floats, Seed
 from metaprior.priors.distribution import Distribution, Tails
 from metaprior.priors.prior import Prior, probabilities
+from metaprior.spec.description import extrapolations
 from metaprior.spec.specification import Specification
 from metaprior.spec.subject import Subject
 from metaprior.spec.tails import predictive_tails
@@ -122,11 +123,14 @@ def prior_for(
     )
     given: dict[str, Any] = {k: v.item() if isinstance(v, np.generic) else v for k, v in at.items()}
     known = tuple((k, v) for k, v in given.items() if not isinstance(v, new) and not pd.isna(v))
+    notes = subject.notes + extrapolations(spec, at)
+    if target.repeats_a_row[0]:
+        notes += (ONE_ROW_GROUP,)
     return Prior(
         distribution,
         link=spec.link.name,
         units=subject.units,
         quantity=subject.quantity,
         sources=replace(subject.sources, at=known),
-        notes=subject.notes + (ONE_ROW_GROUP,) * bool(target.repeats_a_row[0]),
+        notes=notes,
     )

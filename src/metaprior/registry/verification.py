@@ -1,4 +1,4 @@
-"""Computing a saved prior again, from the studies that it names."""
+"""Computing a saved prior again, from the studies and the priors that it records."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from metaprior.errors import MetapriorError
+from metaprior.errors import MetapriorError, counted, listed
 from metaprior.model import Model
 from metaprior.priors.links import link_named
 from metaprior.priors.prior import Prior
@@ -16,12 +16,15 @@ from metaprior.priors.sources import Sources
 from metaprior.priors.steps import replay
 from metaprior.registry.contents import Contents, frame_of
 from metaprior.registry.history import differences
-from metaprior.registry.registry import Registry
+from metaprior.registry.mended import has_data_of, mended_faults
+from metaprior.registry.registry import Candidate, Registry
 from metaprior.tables.select import still_selected
 
 PROBABILITIES = (0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975)
 EXACT, SAMPLED = 1e-3, 0.1
 """How far quantiles may move, as a share of the 95% interval's width on the link scale."""
+
+type Reader = Callable[[Registry, str, int | None], Contents]
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,16 @@ class Verdict:
     distance: float
     """The largest move of a quantile, as a share of the 95% interval's width."""
     tolerance: float
+    false_records: tuple[str, ...] = ()
+    """What the prior says of its studies that they do not bear out."""
+    mended: tuple[str, ...] = ()
+    """Faults of the release that made the prior, which touch its model."""
+    moved_defaults: tuple[str, ...] = ()
+    """Today's defaults, where they are not those that the prior records."""
+    by_default: Prior | None = None
+    """What those give, unless that takes a sampler."""
+    bundled: bool = False
+    """Whether the studies are those that came with metaprior, and not the registry's own."""
     latest_revision: int | None = None
     added: tuple[str, ...] = ()
     """With `changed` and `retracted`: the selected studies that differ in the latest revision."""
@@ -39,61 +52,132 @@ class Verdict:
 
     @property
     def agrees(self) -> bool:
-        return self.same_data and self.distance <= self.tolerance
+        return self.same_data and self.distance <= self.tolerance and not self.false_records
 
 
 def verify(
-    prior: Prior,
-    registry: Registry,
-    table: pd.DataFrame | None = None,
-    read: Callable[[Registry, str, int | None], Contents] = Registry.contents,
+    prior: Prior, registry: Registry, table: pd.DataFrame | None = None, read: Reader | None = None
 ) -> Verdict:
     """Hold a prior against its revision in the registry, or against `table` if that is given."""
     sources = prior.sources
     if sources.formula is None:
         raise MetapriorError("This prior was not predicted from studies, so it cannot be verified.")
     if table is not None:
-        return _compared(prior, table)
+        return _compared(prior, _recorded_model(prior, table), from_file=True)
     if sources.collection is None:
         raise MetapriorError(
             "This prior names no collection: its studies came from a file, or were edited after "
             "they left the registry. Give those studies with --data FILE."
         )
-    then = read(registry, sources.collection, sources.revision)
-    verdict = _compared(prior, then.table(dict(sources.where)))
-    now = read(registry, sources.collection, None)
+    if read is None:
+        histories = registry.candidates(sources.collection, sources.revision)
+    else:
+        then, now = (read(registry, sources.collection, at) for at in (sources.revision, None))
+        histories = [Candidate(then, now, bundled=False)]
+    model, (then, now, bundled) = _own_history(prior, histories)
     lines = differences(_selection(then, sources), _selection(now, sources))
-    ids = {
+    ids: dict[str, Any] = {
         change: tuple(lines.loc[lines["change"] == change, "id"].unique())
         for change in ("added", "changed", "retracted")
     }
-    return replace(verdict, latest_revision=now.revision, **ids)  # type: ignore[arg-type]
+    verdict = _compared(prior, model, from_file=False)
+    return replace(verdict, latest_revision=now.revision, bundled=bundled, **ids)
 
 
-def _compared(prior: Prior, table: pd.DataFrame) -> Verdict:
+def _own_history(prior: Prior, histories: list[Candidate]) -> tuple[Model, Candidate]:
+    """An edited copy of a bundled collection has revisions of the same numbers. The data decide."""
+    found, errors = [], []
+    for history in histories:
+        try:
+            model = _recorded_model(prior, history.then.table(dict(prior.sources.where)))
+        except MetapriorError as error:
+            errors.append(error)
+            continue
+        if has_data_of(prior.sources, model.spec):
+            return model, history
+        found.append((model, history))
+    if not found:
+        raise errors[0]
+    return found[0]
+
+
+def _recorded_model(prior: Prior, table: pd.DataFrame) -> Model:
+    """With every prior as recorded, so that it does not matter if the defaults have moved."""
+    try:
+        return _model(prior, table, dict(prior.sources.priors))
+    except MetapriorError as error:
+        if prior.sources.first_format > 1:
+            raise
+        raise MetapriorError(
+            f"Cannot compute this prior again. {error} The prior is from metaprior 0.1, which "
+            "fitted some models that are now refused, as their results could be wrong."
+        ) from error
+
+
+def _model(prior: Prior, table: pd.DataFrame, priors: dict[str, str]) -> Model:
     sources: Any = prior.sources  # Model checks the text that came from the file.
-    chosen = {key: text for key, text in sources.priors if key not in sources.default_priors}
-    model = Model(
-        sources.formula,
-        table,
-        priors=chosen,
-        link=sources.link,
-        units=prior.units,
-        heterogeneity=sources.heterogeneity,
-    )
+    return Model(sources.formula, table, priors, sources.link, prior.units, sources.heterogeneity)
+
+
+def _predicted(model: Model, sources: Any) -> Prior:
     fit = model.fit(sources.method or "auto", seed=0, progress=False)
-    predicted = fit.predict_prior(dict(sources.at))
-    fresh = replay(predicted, sources.steps)
+    return replay(fit.predict_prior(dict(sources.at)), sources.steps)
+
+
+def _compared(prior: Prior, model: Model, *, from_file: bool) -> Verdict:
+    sources = prior.sources
+    fresh = _predicted(model, sources)
     scale = link_named(fresh.link)
     with np.errstate(all="ignore"):
         old, new = (scale.forward(each.ppf(PROBABILITIES)) for each in (prior, fresh))
         moves = np.where(old == new, 0, np.abs(old - new) / (new[-1] - new[0]))
-    return Verdict(
+    verdict = Verdict(
         fresh,
-        same_data=predicted.sources.data_hash == sources.data_hash,
+        same_data=has_data_of(sources, model.spec),
         distance=float(np.nan_to_num(moves, nan=np.finfo(float).max).max()),
         tolerance=SAMPLED if sources.method == "nuts" else EXACT,
+        false_records=_false_records(sources, fresh.sources, from_file=from_file),
     )
+    if verdict.agrees:
+        return _with_defaults(verdict, prior, model)
+    return replace(verdict, mended=mended_faults(sources, model, same_data=verdict.same_data))
+
+
+def _false_records(saved: Sources, fresh: Sources, *, from_file: bool) -> tuple[str, ...]:
+    found = []
+    numbers = tuple(map(str, range(1, len(fresh.studies) + 1)))
+    # A table with no ids names its rows by number, and may have been saved with ids or without.
+    unnamed = from_file and numbers in (saved.studies, fresh.studies)
+    if len(saved.studies) != len(fresh.studies):
+        said = counted(len(saved.studies), "study", "studies")
+        found.append(f"It lists {said}, but rests on {len(fresh.studies):,}.")
+    elif saved.studies != fresh.studies and not unnamed:
+        wrong = [a for a, b in zip(saved.studies, fresh.studies, strict=True) if a != b]
+        found.append(f"Its list of studies is not theirs: see {listed(wrong)}.")
+    if saved.citations != fresh.citations and not from_file:
+        found.append("Its citations are not those of the collection.")
+    if saved.held is not None and not np.isclose(saved.held, fresh.held or 0):
+        found.append(f"It says that the studies held {saved.held:g} {saved.counted}.")
+    return tuple(found)
+
+
+def _with_defaults(verdict: Verdict, prior: Prior, model: Model) -> Verdict:
+    sources = prior.sources
+    chosen = {key: text for key, text in sources.priors if key not in sources.default_priors}
+    try:
+        today = _model(prior, model.data, chosen)
+    except MetapriorError as error:
+        return replace(verdict, moved_defaults=(f"none ({error})",))
+    recorded = {key: each.text() for key, each in model.spec.priors.items()}
+    moved = tuple(
+        each.statement(key)
+        for key, each in today.spec.priors.items()
+        if each.text() != recorded.get(key)
+    )
+    if not moved or sources.method == "nuts":
+        return replace(verdict, moved_defaults=moved)
+    by_default = _predicted(today, replace(sources, method=None))
+    return replace(verdict, moved_defaults=moved, by_default=by_default)
 
 
 def _selection(contents: Contents, sources: Sources) -> Contents:

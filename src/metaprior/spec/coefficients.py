@@ -12,6 +12,7 @@ from metaprior.spec import count_defaults, defaults
 from metaprior.spec.degeneracy import require_distinct
 from metaprior.spec.design import Design
 from metaprior.spec.hyperpriors import Hyperprior, coefficient_priors
+from metaprior.spec.prior_scale import level_for
 from metaprior.spec.response import Counts, Response
 from metaprior.spec.standardised import combinations
 
@@ -20,17 +21,21 @@ LEVEL = "centred Intercept"
 
 
 def stated_coefficients(
-    design: Design, given: Mapping[str, object], link: Link
+    design: Design, given: Mapping[str, object], response: Response
 ) -> dict[int, Hyperprior]:
     """The user's priors for terms, and for single columns, which take precedence."""
+
+    def read(key: str, term: str, count: int) -> list[Hyperprior]:
+        level = level_for(term, design.terms, design.matrix, response.y - design.offset)
+        return coefficient_priors(key, given[key], count, response.link, level)
+
     priors = {}
-    for term in set(design.terms) & set(given):
+    for term in (term for term in dict.fromkeys(design.terms) if term in given):
         columns = [j for j, owner in enumerate(design.terms) if owner == term]
-        each = coefficient_priors(term, given[term], len(columns), link)
-        priors |= dict(zip(columns, each, strict=True))
+        priors |= dict(zip(columns, read(term, term, len(columns)), strict=True))
     for column, name in enumerate(design.columns):
         if name in given and name != design.terms[column]:
-            priors[column] = coefficient_priors(name, given[name], 1, link)[0]
+            priors[column] = read(name, design.terms[column], 1)[0]
     require_distinct(design, unbounded(design, priors))
     return priors
 

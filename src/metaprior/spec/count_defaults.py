@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from metaprior.priors.arrays import Floats, log_sum_exp
+from metaprior.priors.arrays import Floats, log_sum_exp, normalised
 from metaprior.priors.distribution import Distribution
 from metaprior.priors.families import NORMAL
 from metaprior.priors.links import LOGIT
@@ -14,8 +14,8 @@ from metaprior.spec.standardised import Combinations
 # On the log or logit scale.
 LEVEL_SD = 3.0
 SLOPE_SD = 2.5
-TAU_SCALE = 1.5
-"""Of a half-normal. A smaller one holds too little of real counts from two studies."""
+TAU_SCALE = 1.4
+"""Of a half-normal. It holds its coverage on real counts from two studies, and at a tau of 2."""
 
 FEW_EVENTS = 5
 """From this many on, the studies bound a rate on both sides, and the prior does not lean."""
@@ -38,7 +38,7 @@ def coefficients(
     # The change in each study's eta for a unit of each combination.
     loadings = (design.matrix @ np.linalg.inv(about.rows))[:, columns]
     # Moving a normal's mean by its variance multiplies it by exp(eta), as one more event would.
-    events = _imagined_events(counts, loadings, tau, steepness)
+    events = _imagined_events(counts, design.offset, loadings, steepness * tau.median)
     leans = np.round(steepness * sds**2 * (events @ loadings), 9)
     priors = {}
     for column, sd, lean in zip(columns.tolist(), sds, leans, strict=True):
@@ -70,7 +70,7 @@ def _steepness(counts: Counts) -> float:
     return float(np.exp(np.subtract(*slopes)))
 
 
-def _imagined_events(counts: Counts, loadings: Floats, tau: Hyperprior, steepness: float) -> Floats:
+def _imagined_events(counts: Counts, offset: Floats, loadings: Floats, tau: float) -> Floats:
     """Each study's share of the events that the prior adds where there are few.
 
     As in Firth (1993) they go by leverage, so every group of studies that the moderators set apart
@@ -88,12 +88,12 @@ def _imagined_events(counts: Counts, loadings: Floats, tau: Hyperprior, steepnes
         lacking -= np.maximum(1 - nearby(counts.size - counts.events) / FEW_EVENTS, 0)
     if not lacking.any():
         return lacking
-    sizes = counts.size / counts.size.max()
+    sizes = normalised(np.log(counts.size) + offset)
     studies = nearby(sizes) ** 2 / np.maximum(nearby(sizes**2), 1e-300)
-    variance = (steepness * tau.median) ** 2
+    variance = tau**2
     if loadings.shape[1] > 1:
         # Groups with events settle tau. A group's own prior is wider, and needs more of a lean.
-        expected = counts.size * nearby(counts.events) / np.maximum(nearby(counts.size), 1e-300)
+        expected = sizes * nearby(counts.events) / np.maximum(nearby(sizes), 1e-300)
         unsettled = min(variance, 1e100) * np.abs(lacking).min() / loadings.shape[1] ** 2
         variance = max(unsettled, min(variance, _excess_variance(counts.events, expected)))
     doubt = STUDIES_PER_VARIANCE * variance

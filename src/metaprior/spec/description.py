@@ -1,14 +1,32 @@
 """A model in words: its three layers, and what its result assumes."""
 
+import re
+from collections.abc import Mapping
+from types import MappingProxyType
+
 import numpy as np
+import pandas as pd
 
 from metaprior.errors import counted
 from metaprior.priors.links import IDENTITY
+from metaprior.spec.formula import Formula, argument, callee, column_of, quoted, walk
 from metaprior.spec.response import Counts, Estimates
 from metaprior.spec.specification import STUDENT_NU, Specification
+from metaprior.tables.labels import matching_columns
+from metaprior.tables.numbers import numbers_in
 
 FEW_STUDIES = 4
 """Below this, the prior for the spread matters as much as the studies do."""
+NEAR_RANGE = 0.25
+"""A share of a moderator's range. The next year or two of a series is no news."""
+ERROR_KINDS = MappingProxyType(
+    {
+        "se": ({"se", "sei", "sem", "stderr", "error", "err"}, "a standard error", "{}"),
+        "var": ({"v", "vi", "var", "vari", "variance"}, "a variance", "var={}"),
+        "sd": ({"sd", "sdi", "stdev", "deviation"}, "an SD between individuals", "sd={}, n=n"),
+    }
+)
+"""The words in a column's name that show each, what it is called, and how `est` takes it."""
 
 
 def layers(spec: Specification) -> dict[str, list[str]]:
@@ -51,6 +69,7 @@ def notes(spec: Specification) -> tuple[str, ...]:
     """What a reader of the result has to know about these data."""
     response, found = spec.response, []
     if isinstance(response, Estimates):
+        found += [*response.notes, *_misnamed_errors(spec.formula)]
         if response.alone:
             found.append(
                 "No study gives an error, so tau includes sampling error: the prior is for what "
@@ -68,7 +87,7 @@ def notes(spec: Specification) -> tuple[str, ...]:
                 f"{response.resolution:g} / sqrt(12)."
             )
     elif (response.events == 0).all():
-        found.append("No study saw an event, so the prior for Intercept sets the lower tail.")
+        found.append("No study saw an event, so the prior for the level sets the lower tail.")
     levels = [
         (spec.rows, "row", "tau"),
         *((g.count, f"{g.name} group", g.key) for g in spec.groups),
@@ -80,6 +99,48 @@ def notes(spec: Specification) -> tuple[str, ...]:
             "width of the result. Check that it suits your field."
         )
     return tuple(found)
+
+
+def extrapolations(spec: Specification, at: Mapping[str, object]) -> tuple[str, ...]:
+    """A note for each moderator of a new study that lies well outside the studies' range."""
+    designs = [spec.design, *(group.slope.design for group in spec.groups if group.slope)]
+    numbers = {
+        name: values
+        for design in designs
+        for name, values in design.variables.items()
+        if values.dtype == float and name not in design.factors | design.only_offsets
+    }
+    found = []
+    for name, old in numbers.items():
+        if not (keys := matching_columns(at, name)):
+            continue
+        new = at[str(keys[0])]
+        if not isinstance(new, int | float):
+            new = numbers_in(pd.DataFrame({name: [new]}), name)[0]
+        if max(old.min() - new, new - old.max()) > NEAR_RANGE * np.ptp(old):
+            found.append(
+                f"This is an extrapolation: {name} is {new:g}, and the studies have {old.min():g} "
+                f"to {old.max():g}. The prior assumes that their trend goes on that far."
+            )
+    return tuple(found)
+
+
+def _misnamed_errors(formula: Formula) -> list[str]:
+    """A column whose name says that it is another kind of error than the formula takes it for."""
+    found = []
+    for call in (node for node in walk(formula.left) if callee(node) == "est"):
+        value = quoted(column_of(argument(call, 0, "y")) or "y")
+        for role, node in (("se", argument(call, 1, "se")), ("var", argument(call, None, "var"))):
+            name = column_of(node) or ""
+            words = set(re.split(r"[\W_\d]+", name.casefold()))
+            kinds = [kind for kind, (names, _, _) in ERROR_KINDS.items() if words & names]
+            if kinds and role not in kinds:
+                _, looks, spelling = ERROR_KINDS[kinds[0]]
+                found.append(
+                    f"{name!r} is used as {ERROR_KINDS[role][1]}, but its name looks like {looks}. "
+                    f"If it is one, write est({value}, {spelling.format(quoted(name))})."
+                )
+    return found
 
 
 def _data(spec: Specification) -> str:

@@ -24,7 +24,14 @@ from metaprior.spec.formula import (
     walk,
 )
 from metaprior.spec.noise import onto, without_noise
-from metaprior.tables.labels import column_named, folded, levels_of, matching_columns, rows_named
+from metaprior.tables.labels import (
+    blank_refusal,
+    column_named,
+    folded,
+    levels_of,
+    matching_columns,
+    rows_named,
+)
 from metaprior.tables.numbers import mostly_numbers, numbers_in
 
 MOST_COEFFICIENTS = 500
@@ -52,6 +59,13 @@ class Design:
         """One row at the means of the matrix and of the offset."""
         rows = len(self.matrix)
         return self.matrix.sum(axis=0)[None] / rows, self.offset.sum()[None] / rows
+
+    @cached_property
+    def only_offsets(self) -> frozenset[str]:
+        """The columns that have no coefficient."""
+        terms = self.evaluated.terms.values() if self.evaluated is not None else ()
+        fitted = set().union(*(term.var_names for term in terms if term.kind != "offset"))
+        return frozenset(self.variables) - fitted
 
     def take(self, rows: np.ndarray) -> "Design":
         variables = {name: values[rows] for name, values in self.variables.items()}
@@ -119,9 +133,7 @@ def read_design(terms: Iterable[Any], formula: Formula, table: pd.DataFrame) -> 
 
 def require_filled(table: pd.DataFrame, name: str, blank: np.ndarray) -> None:
     if blank.any():
-        raise MetapriorError(
-            f"{name!r} is blank in {rows_named(table, blank)}. Fill it in, or take those rows out."
-        )
+        raise blank_refusal(table, name, blank)
 
 
 def labels_in(column: pd.Series) -> tuple[Integers, list]:

@@ -113,13 +113,13 @@ def _parsed(text: str) -> Formula:
     return Formula(text.strip(), tree.left, tree.right)
 
 
-def argument(call: Node, place: int, *names: str) -> Node | None:
+def argument(call: Node, place: int | None, *names: str) -> Node | None:
     """A call's argument, given at this place or by one of these names."""
     for node in call.args:
         if isinstance(node, expr.Assign) and node.name.name.lexeme in names:
             return node.value
     plain = [node for node in call.args if not isinstance(node, expr.Assign)]
-    return plain[place] if place < len(plain) else None
+    return plain[place] if place is not None and place < len(plain) else None
 
 
 def _outcome(left: Node) -> Node | None:

@@ -145,7 +145,7 @@ def specify(
     row_terms, given = _row_terms(written, priors, level_of_rows and not response.alone)
     groups = tuple(group for group in written if group not in row_terms)
     groups, centred = with_centred_slopes(groups, row_terms, given)
-    stated = stated_coefficients(design, given, response.link)
+    stated = stated_coefficients(design, given, response)
     if isinstance(response, Estimates):
         response = with_rounding(response, design, groups)
 

@@ -23,7 +23,9 @@ STUDENT_NU = 4.0
 WILD = 10.0
 """A study is wild from this many robust SDs out. Student's t puts 1 in 1,800 beyond it."""
 SILENT = 50.0
-"""Beside one study alone, another says nothing if its error is this many times larger."""
+"""A study says nothing if its error is this many times the others' errors and differences."""
+DISAGREES = 4.0
+"""Unless its value lies this many of its errors from theirs."""
 MAD_TO_SD = 1.4826
 
 
@@ -81,12 +83,26 @@ def _robust_scores(y: Floats, variance: Floats) -> Floats:
     return distance / np.sqrt(usual + variance)
 
 
+def _not_silent(y: Floats, variance: Floats) -> tuple[Floats, Floats]:
+    """Without the studies whose errors dwarf all that the more precise ones show.
+
+    Weights cannot do this where one study is left, as every pair would hold a silent one. `y` is
+    measured from the most precise value.
+    """
+    if variance.max() < SILENT**2 * variance.min():
+        return y, variance
+    order = np.argsort(variance)
+    y, variance = y[order], variance[order]
+    shown = np.maximum(np.maximum.accumulate(y**2), variance)
+    disagree = np.flatnonzero(y**2 > DISAGREES**2 * variance)
+    gaps = np.flatnonzero(variance[1:] > SILENT**2 * shown[:-1])
+    last = gaps[gaps >= disagree.max(initial=0)].min(initial=len(y))
+    return y[: last + 1], variance[: last + 1]
+
+
 def _weighted(y: Floats, variance: Floats) -> tuple[float, float]:
     """From equal weights downwards, so that imprecise studies count if they truly disagree."""
-    y, least = y - y[variance.argmin()], variance.min()
-    # Every pair would hold a study that says nothing, so no weights could leave those out.
-    if ((variance < SILENT**2 * least) | (y**2 > 3**2 * variance)).sum() == 1:
-        return 0.0, float(np.sqrt(least))
+    y, variance = _not_silent(y - y[variance.argmin()], variance)
     weights, total = np.ones(len(y)), np.inf
     for _ in range(200):
         weights = weights / weights.sum()

@@ -32,9 +32,11 @@ def subject_of(spec: Specification, table: pd.DataFrame, units: str | None) -> S
         )
     else:
         quantity = column or ""
-    known = stated_units(table, column) if column else None
+    known = None
     if column and folded(origin.column or column) == folded(column):
-        quantity, known = origin.quantity or quantity, origin.units or known
+        quantity, known = origin.quantity or quantity, origin.units
+    if column and not known:
+        known = stated_units(table, column, units)
     if units and known and folded(units) != folded(known):
         raise MetapriorError(
             f"The table is in {known}, not {units}. `units` only labels; convert the column first."
@@ -53,7 +55,8 @@ def subject_of(spec: Specification, table: pd.DataFrame, units: str | None) -> S
         citations=origin.citations,
         held=_held(spec),
     )
-    return Subject(quantity or None, units or known, sources, description.notes(spec))
+    notes = (*table.attrs.get("notes", ()), *description.notes(spec))
+    return Subject(quantity or None, units or known, sources, notes)
 
 
 def _held(spec: Specification) -> float | None:
