@@ -116,7 +116,7 @@ def set_priors(model: InformedModel, priors: Mapping[str, object] | JointPriors 
         model.joint = joint.bind(model, own, [_name(model, key) for key in joint.others])
         chosen |= model.joint.bambi_priors()
     level, spread = level_of(model)
-    model.predictor = level, max(spread, model.spread) or 1.0
+    model.predictor = level, spread or model.spread or 1.0
     model.moving_thresholds = "threshold" in model.marginal_parameters.keys() - chosen.keys()
     model.set_priors(wide | invariant_defaults(model, model.spread, set(chosen)) | chosen)
     for part in model.conditional_parameters.values():

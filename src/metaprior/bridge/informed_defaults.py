@@ -5,26 +5,29 @@ the informative prior sets a floor.
 """
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import bambi
 import numpy as np
 import pymc as pm
 
-from metaprior.bridge.coordinates import columns_of, combined_prior, design_of
+from metaprior.bridge.coordinates import columns_of, combined_prior, design_of, terms_of
 from metaprior.bridge.families import Reported
 from metaprior.bridge.informed_data import LOG_FAMILIES, link_of, outcomes, parent_of, scale_of
 from metaprior.bridge.lines import at_means, slopes_beside
 from metaprior.bridge.model import scalar_prior
+from metaprior.bridge.priors import term_prior
 from metaprior.errors import MetapriorError
 from metaprior.priors.arrays import Floats
 from metaprior.priors.distribution import Distribution
-from metaprior.priors.families import NORMAL
-from metaprior.priors.links import IDENTITY
-from metaprior.spec import defaults
+from metaprior.priors.families import HALF_NORMAL, NORMAL
+from metaprior.priors.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT
+from metaprior.spec import count_defaults, defaults
 from metaprior.spec.coefficients import LEVEL
+from metaprior.spec.design import Design
 from metaprior.spec.hyperpriors import Hyperprior
-from metaprior.spec.response import Estimates
+from metaprior.spec.response import Counts, Estimates
 from metaprior.spec.spread import Spread
 from metaprior.spec.standardised import combinations, rank, standardised
 
@@ -56,33 +59,63 @@ def invariant_defaults(model: bambi.Model, floor: float, given: Collection[str])
         for name, term in parent.group_specific_terms.items()
         if name not in given and slopes_beside(term, parent)
     }
-    return lines | (_contrasts(model, centre, spread, given) if parent.common_terms else {})
+    return lines | (_coefficients(model, centre, spread, given) if terms_of(parent) else {})
 
 
-def _contrasts(
+def _coefficients(
     model: bambi.Model, centre: float, spread: float, given: Collection[str]
 ) -> dict[str, Any]:
     """For the terms that are not given, priors on their level and their orthonormal contrasts."""
     terms, matrix = design_of(parent_of(model))
     unset = np.array([term not in given for term in terms])
+    if not unset.any():
+        return {}
     # An ordinal model's thresholds stand in for its intercept.
     constant = np.ones((len(matrix), int("threshold" in model.parameters)))
     whole = np.hstack([matrix, constant])
     chosen = _distinct(whole, np.append(unset, np.zeros(constant.shape[1], dtype=bool)))
-    about, priors = combinations(whole, chosen), {}
-    for j in np.flatnonzero(unset):
-        if j == about.level:
-            prior = Hyperprior(Distribution.of(NORMAL, centre, LEVEL_SD * spread), key=LEVEL)
-        elif chosen[j]:
-            key = f"standardised {terms[j]}"
-            prior = Hyperprior(Distribution.of(NORMAL, 0, WIDE * spread), key=key)
+    about, counts = combinations(whole, chosen), _counts(model)
+    if counts and chosen.any():
+        design = Design(tuple(terms), tuple(terms), matrix, _offset(model), {})
+        usual = count_defaults.coefficients(counts, design, about, chosen, _group_sd(model, spread))
+    else:
+        usual = dict.fromkeys(np.flatnonzero(chosen).tolist(), _normal(0, WIDE * spread))
+        if about.level is not None:
+            usual[about.level] = _normal(centre, LEVEL_SD * spread)
+    if terms == ["Intercept"]:
+        return {"Intercept": term_prior([usual[0]])}
+    priors: dict[str, list[Hyperprior]] = {}
+    for j in np.flatnonzero(unset).tolist():
+        if chosen[j]:
+            prior = replace(usual[j], key=LEVEL if j == about.level else f"standardised {terms[j]}")
         else:
-            prior = Hyperprior(Distribution.of(NORMAL, 0, _slope_sds(matrix[:, [j]], spread)[0]))
+            prior = _normal(0, _slope_sds(matrix[:, [j]], spread)[0])
         priors.setdefault(terms[j], []).append(prior)
-    rows = about.rows[: len(terms), : len(terms)]
-    return {
-        term: combined_prior(own, rows[np.array(terms) == term]) for term, own in priors.items()
-    }
+    rows, owners = about.rows[: len(terms), : len(terms)], np.array(terms)
+    return {term: combined_prior(own, rows[owners == term]) for term, own in priors.items()}
+
+
+def _normal(mean: float, sd: float) -> Hyperprior:
+    return Hyperprior(Distribution.of(NORMAL, mean, sd))
+
+
+def _counts(model: bambi.Model) -> Counts | None:
+    """The response as events in trials or in exposure, if it is that."""
+    family, scale = model.family, scale_of(model)
+    if isinstance(family, Reported):
+        return family.response if isinstance(family.response, Counts) else None
+    if family.name in ("poisson", "negativebinomial") and scale is LOG:
+        return Counts(LOG, None, "poisson", *outcomes(model))
+    if family.name in ("bernoulli", "binomial") and scale in (LOGIT, PROBIT, CLOGLOG):
+        return Counts(scale, None, "binomial", *outcomes(model))
+    return None
+
+
+def _group_sd(model: bambi.Model, spread: float) -> Hyperprior:
+    """Roughly how far rows may differ beyond their moderators."""
+    if parent_of(model).group_specific_terms:
+        return Hyperprior(Distribution.of(HALF_NORMAL, WIDE * spread))
+    return Hyperprior(fixed=0.0)
 
 
 def _distinct(matrix: Floats, unset: np.ndarray) -> np.ndarray:
@@ -114,14 +147,15 @@ def level_of(model: bambi.Model) -> tuple[float, float]:
     spread = max(float(np.std(y)), least) if link == "identity" else 1.0
     if isinstance(family, Reported) and isinstance(family.response, Estimates):
         # Weighted, so that a study that says nothing moves neither.
-        seen = Spread.of(family.response, np.zeros(len(y)), tame=False)
+        seen = Spread.of(family.response, _offset(model), tame=False)
         spread = max(float(np.hypot(seen.sd, seen.error)), least)
     weights = np.ones(len(y)) / ((variance + spread**2) if spread else 1)
-    return float(np.average(y, weights=weights)) - _mean_offset(model), spread
+    return float(np.average(y, weights=weights) - _offset(model).mean()), spread
 
 
-def _mean_offset(model: bambi.Model) -> float:
-    return sum(float(np.mean(term.data)) for term in parent_of(model).offset_terms.values())
+def _offset(model: bambi.Model) -> Floats:
+    offsets = (np.ravel(term.data) for term in parent_of(model).offset_terms.values())
+    return sum(offsets, np.zeros(len(model.data)))
 
 
 def _terms(parent: Any, centre: float, spread: float) -> dict[str, Any]:
