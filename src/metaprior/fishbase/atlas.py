@@ -18,7 +18,7 @@ from metaprior.inference.predictions import Priors
 from metaprior.model import Model
 from metaprior.priors.arrays import Integers
 from metaprior.priors.prior import Prior
-from metaprior.spec.degeneracy import rank
+from metaprior.spec.standardised import rank
 from metaprior.tables.labels import levels_of
 from metaprior.tables.origin import Origin, stamped
 from metaprior.tables.select import NOT, selected
