@@ -16,6 +16,8 @@ from benchmarks.harness import print_table
 from metaprior.analysis.leave_out import REWEIGHTED, refit
 
 ESTIMATES, COUNTS, RATES = "est(y, se) ~ 1", "p(events, n) ~ 1", "rate(events, n) ~ 1"
+SLOW_SHARE = 0.4
+"""Of the sets, for models that take ten times as long; and for the table of power."""
 
 
 def studies(rng, count, tau=0.5, labs=0.0, slope=0.0, level=-1.0, nu=None):
@@ -111,9 +113,11 @@ def false_alarms(runs, cases=WITHOUT_CAUSE):
     kinds, rows = ["any", "column", "precision", "outlier", "coverage"], []
     for name, formula, make in cases:
         heterogeneity = "student_t" if name.startswith("Student") else "normal"
-        shares = findings(formula, make, runs, heterogeneity=heterogeneity)
-        rows.append([name, *(f"{shares.get(kind, 0):.1%}" for kind in kinds)])
-    print_table([f"Exchangeable studies ({runs:,} sets)", *kinds], rows)
+        slow = heterogeneity != "normal" or "(1|" in formula or "events" in formula
+        sets = int(SLOW_SHARE * runs) if slow else runs
+        shares = findings(formula, make, sets, heterogeneity=heterogeneity)
+        rows.append([name, f"{sets:,}", *(f"{shares.get(kind, 0):.1%}" for kind in kinds)])
+    print_table(["Exchangeable studies", "Sets", *kinds], rows)
 
 
 def power(runs):
@@ -148,7 +152,7 @@ def against_refits():
 def main(runs=1000):
     against_refits()
     false_alarms(int(runs))
-    power(int(runs))
+    power(int(SLOW_SHARE * int(runs)))
 
 
 if __name__ == "__main__":

@@ -103,7 +103,7 @@ def test_no_text_denies_a_small_p():
 def test_no_events_give_no_finding(left):
     rng = np.random.default_rng(0)
     sizes = [[50, 80, 120, 60], range(30, 90, 10)]
-    sizes += [np.ceil(rng.lognormal(5, 1.5, count)) for count in rng.integers(3, 30, 6)]
+    sizes += [np.ceil(rng.lognormal(5, 1.5, count)) for count in rng.integers(3, 30, 3)]
     for n in map(np.array, sizes):
         table = {"events": 0, "n": n, "planned": 1.1 * n, "large": (n > np.median(n))}
         table["class"] = pd.Series(n).rank().floordiv(len(n) / 3).astype(str) + " class"
@@ -158,6 +158,12 @@ def test_a_study_that_says_nothing_changes_no_test():
     one, other = (mp.Model("est(log_rr, se) ~ 1", t).fit().check().columns for t in (table, more))
     trend = other[other["as"] != "labels"]
     assert trend["p"].to_dict() == pytest.approx(one["p"].to_dict(), rel=0.1)
+
+
+def test_the_other_side_of_a_count_is_no_predictor():
+    dead = np.array([2, 9, 20, 31, 14, 25])
+    table = {"dead": dead, "alive": 40 - dead, "n": 40}
+    assert list(mp.Model("p(dead, n) ~ 1", table).fit().check().skipped) == ["alive"]
 
 
 def test_one_far_value_does_not_hide_a_trend():

@@ -12,6 +12,7 @@ from metaprior.analysis.leave_out import reported_values
 from metaprior.analysis.precision import imprecision, size_columns
 from metaprior.priors.arrays import Floats, Integers
 from metaprior.spec.formula import quoted
+from metaprior.spec.response import Counts
 from metaprior.spec.specification import Specification
 from metaprior.tables.labels import column_named, folded, levels_of, matching_columns
 from metaprior.tables.numbers import read_numbers, readings
@@ -162,10 +163,15 @@ def _results(spec: Specification, numbers: Mapping[str, Floats]) -> Iterator[str
     natural = reported_values(spec)
     copies = [name for name, values in numbers.items() if _is_copy(values, natural)]
     own = "|".join(re.escape(folded(name)) for name in [spec.response.column or "y", *copies])
+    response = spec.response
+    parts = (
+        [response.events, response.size - response.events] if isinstance(response, Counts) else []
+    )
     for name, values in numbers.items():
         label = folded(name)
         if (
             name in copies
+            or any(np.array_equal(values, part) for part in parts)
             or RESULTS.fullmatch(re.sub(rf"^({own})[_ .]|[_ .]({own})$", "", label))
             or re.fullmatch(rf"({own})[_ .]?(min|max)", label)
             or (IDS.fullmatch(label) and len(np.unique(values)) == len(values))
