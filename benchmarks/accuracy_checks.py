@@ -109,15 +109,17 @@ WITH_CAUSE = [
 ]
 
 
-def false_alarms(runs, cases=WITHOUT_CAUSE):
-    kinds, rows = ["any", "column", "precision", "outlier", "coverage"], []
-    for name, formula, make in cases:
+def false_alarms(runs):
+    kinds = ["any", "column", "precision", "outlier", "coverage"]
+
+    def row(name, formula, make):
         heterogeneity = "student_t" if name.startswith("Student") else "normal"
         slow = heterogeneity != "normal" or "(1|" in formula or "events" in formula
         sets = int(SLOW_SHARE * runs) if slow else runs
         shares = findings(formula, make, sets, heterogeneity=heterogeneity)
-        rows.append([name, f"{sets:,}", *(f"{shares.get(kind, 0):.1%}" for kind in kinds)])
-    print_table(["Exchangeable studies", "Sets", *kinds], rows)
+        return [name, f"{sets:,}", *(f"{shares.get(kind, 0):.1%}" for kind in kinds)]
+
+    print_table(["Exchangeable studies", "Sets", *kinds], (row(*case) for case in WITHOUT_CAUSE))
 
 
 def power(runs):
