@@ -127,7 +127,7 @@ def test_a_heavy_tail_on_the_log_scale_has_no_mean():
     "sea", ["Baltic", "North Sea", "Celtic Seas", "Nordic Seas", "Northwest Atlantic"]
 )
 def test_every_sea_has_a_proper_prior_under_the_same_keys(sea):
-    data = mp.Registry().studies("herring-lm", where={"sea": sea})
+    data = mp.Registry().studies("herring-lm", where={"sea": sea}, revision=1)
     for priors in (
         {},
         {"tau_series": "HalfNormal(0.3)"},
@@ -186,7 +186,11 @@ def test_a_proportion_has_no_mass_outside_its_range(formula, data):
             {"y": [15.0, 16, 18, 21], "se": [1, 1, 1, 2.0]},
             {"estimate": 21, "se": 2},
         ),
-        ("log(est(y, se)) ~ 1", {"y": [1.5, 1.6, 2.8], "se": 0.3}, {"estimate": 2.8, "se": 0.3}),
+        (
+            "log(est(y, se)) ~ 1",
+            {"y": [1.5, 1.6, 2.8], "se": 0.3},
+            {"estimate": 2.8, "log_se": 0.3 / 2.8},
+        ),
         ("p(e, n) ~ 1", {"e": [3, 9, 5, 0], "n": 30}, {"events": 0, "n": 30}),
         ("rate(e, t) ~ 1", {"e": [3, 9, 5, 14], "t": 4.0}, {"events": 14, "exposure": 4}),
     ],

@@ -58,20 +58,39 @@ def test_the_default_for_counts_covers_a_large_spread():
     assert np.diff(stats.norm.cdf(np.log([low / (1 - low), high / (1 - high)]), -1, 2)) > 0.95
 
 
-@pytest.mark.parametrize("left", ["est(y, 0.1)", "y", "log(y)"])
+@pytest.mark.parametrize("left", ["est(y, 0.1)", "y"])
 def test_a_wild_study_sets_neither_the_spread_nor_its_prior(left):
     near, far = (
         prior_of(f"{left} ~ 1", {"y": [1, 2, 1.5, 1.2, wild]}, heterogeneity="student_t").ppf(Q)
-        for wild in ((1e12, 1e90) if left == "log(y)" else (1000, 1e9))
+        for wild in (1000, 1e9)
     )
-    assert near[0] > -2 and near[2] < (15 if left == "log(y)" else 5)
+    assert near[0] > -1 and near[2] < 4
     np.testing.assert_allclose(far, near, atol=0.01 * (near[2] - near[0]))
 
 
-def test_two_wild_studies_do_not_either():
-    table = {"y": [1, 2, 1.5, 1.2, 1.7, 1000, -400]}
-    low, _, high = prior_of("est(y, 0.1) ~ 1", table, heterogeneity="student_t").ppf(Q)
-    assert low > -3 and high < 6
+@pytest.mark.parametrize(
+    ("formula", "y", "wild"),
+    [
+        ("log(y) ~ 1", [1, 2, 1.5, 1.2], [1000]),
+        ("est(y, 0.1) ~ 1", [1, 2, 1.5, 1.2, 1.7], [1000, -400]),
+        ("rate(y, 10) ~ 1", [100, 120, 90, 110], [100_000]),
+    ],
+)
+def test_wild_studies_less_than_double_the_width(formula, y, wild):
+    def width(values):
+        ends = prior_of(formula, {"y": values}, heterogeneity="student_t").ppf([0.025, 0.975])
+        return np.ptp(ends if formula.startswith("est") else np.log(ends))
+
+    assert 1 < width(y + wild) / width(y) < 2
+
+
+def test_a_study_is_wild_by_what_the_moderators_leave():
+    table = {"y": [1, 2, 1.5, 1.2, 1.7, 1000, 1001], "arm": list("aaaaabb")}
+    model = mp.Model("est(y, 0.1) ~ arm", table, heterogeneity="student_t")
+    assert "wild" not in model.spec.sds["tau"].reason
+    table = {"y": [0.3, 99.6, 200.1, 350, 400.5, 499.9], "x": range(6)}
+    tau = mp.Model("est(y, 0.1) ~ x", table, heterogeneity="student_t").spec.sds["tau"]
+    assert "wild" in tau.reason and tau.median < 0.5
 
 
 @pytest.mark.parametrize("left", ["est(y, se)", "y", "p(e, n)"])

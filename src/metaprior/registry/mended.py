@@ -11,7 +11,7 @@ from metaprior.spec.response import Estimates
 from metaprior.spec.specification import Specification
 
 OLD_REACH = 1_000
-"""In robust SDs: about where the normals that stood for Student's t ended in metaprior 0.1."""
+"""In SDs: about where the normals that stood for Student's t ended in metaprior 0.1."""
 
 
 def has_data_of(sources: Sources, spec: Specification) -> bool:

@@ -25,6 +25,8 @@ UNITLESS_SCALE = 0.25
 """A typical spread between studies on the log scale: a factor of 1.3."""
 UNSEEN_SPREAD = 0.05
 """A spread below this share of the errors is a tie, but for rounding."""
+MOST_DISCOUNTED = 3
+"""More wild studies than this are no slips, and may widen the spread."""
 ODD_ERROR = 10.0
 """An error counts less for `sigma` once it is this many times the median one."""
 
@@ -42,14 +44,16 @@ def between_studies(
     more rows there are than coefficients with no prior of the user's.
     """
     unit = unit_of(group.loading) if group and group.slope else 1.0
-    if isinstance(response, Counts):
-        return _default("usual for counts", HALF_NORMAL, count_defaults.tau_scale(response) / unit)
     has_units, spread = response.link is IDENTITY, seen.sd
     scale = max(np.hypot(spread, seen.error), 0 if has_units else UNITLESS_SCALE) / unit
-    if seen.wild and scale:
-        # A wild study multiplies the likelihood by tau^nu, which this tail takes back.
-        nu = 3 if group else 3 + STUDENT_NU * seen.wild
+    if seen.wild:
+        # Each wild study multiplies the likelihood by tau^4. A lighter tail takes that back, and a
+        # smaller scale most of the shift, unless a group's effect can take the study instead.
+        wild = 0 if group else min(seen.wild, MOST_DISCOUNTED)
+        nu, scale = 3 + STUDENT_NU * wild, scale / (1 + wild) if only_sd else scale
         return _default("scaled by the studies that are not wild", HALF_STUDENT_T, nu, scale)
+    if isinstance(response, Counts):
+        return _default("usual for counts", HALF_NORMAL, count_defaults.tau_scale(response) / unit)
     if len(response.unit_sds):
         if spread <= UNSEEN_SPREAD * seen.error:
             return _default("scaled by the error, as no spread is seen", HALF_CAUCHY, scale)
@@ -72,7 +76,7 @@ def between_studies(
     return _default("scaled by the studies' spread", HALF_CAUCHY, 2 * spread / unit)
 
 
-def missing_error(response: Estimates) -> Hyperprior:
+def missing_error(response: Estimates, seen: Spread | None = None) -> Hyperprior:
     """The prior for `sigma`, which stands in for the errors that studies did not report."""
     if len(response.unit_sds):
         logs = np.log(response.unit_sds)
@@ -82,7 +86,8 @@ def missing_error(response: Estimates) -> Hyperprior:
         doubt = np.sqrt(np.average((logs - centre) ** 2, weights=weights) + 0.5**2)
         prior = Distribution.of(NORMAL, centre, doubt, scale=LOG)
         return Hyperprior(prior, reason="like the errors that other studies reported")
-    scale = 2.5 * spread_of(response.y) if response.link is IDENTITY else 2 * UNITLESS_SCALE
+    spread = seen.sd if seen else spread_of(response.y)
+    scale = 2.5 * spread if response.link is IDENTITY else 2 * UNITLESS_SCALE
     if scale == 0:
         raise MetapriorError(
             "Nothing here gives the SD within a study. Pass it in the data's units, as in "

@@ -44,7 +44,7 @@ class Specification:
     """Each group's SD in order, then `tau`, then `sigma` if some errors are modelled."""
     heterogeneity: Heterogeneity
     reach: float = 0.0
-    """How many robust SDs out the wildest study lies, under Student's t."""
+    """How many SDs out the wildest study lies, under Student's t."""
 
     @property
     def link(self) -> Link:
@@ -153,7 +153,7 @@ def specify(
     levels: dict[str, Group | None] = {group.key: group for group in groups}
     levels["tau"] = None
     sds = {}
-    spread = Spread.of(response, design.offset, heterogeneity == "student_t")
+    spread = Spread.of(response, design, heterogeneity == "student_t")
     # 1/tau is proper only where the rows leave a residual.
     only_sd = not groups and len(table) > len(design.columns)
     for name, group in levels.items():
@@ -167,7 +167,7 @@ def specify(
         sds[name] = replace(prior, key=key) if name in centred else prior
     if isinstance(response, Estimates) and "sigma" in sd_keys:
         chosen = sd_prior("sigma", given["sigma"]) if "sigma" in given else None
-        sds["sigma"] = chosen or defaults.missing_error(response)
+        sds["sigma"] = chosen or defaults.missing_error(response, spread)
     coefficients, prior_rows = all_coefficients(response, design, stated, given, sds["tau"])
     return Specification(
         parsed,

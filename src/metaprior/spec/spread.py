@@ -15,18 +15,17 @@ import numpy as np
 
 from metaprior.priors.arrays import Floats
 from metaprior.priors.links import IDENTITY, Link
+from metaprior.spec.design import Design
 from metaprior.spec.noise import FLOAT_NOISE
 from metaprior.spec.response import Counts, Response
+from metaprior.spec.wild import wild_studies
 
 STUDENT_NU = 4.0
 """Degrees of freedom under Student-t heterogeneity: heavy tails, yet a finite variance."""
-WILD = 10.0
-"""A study is wild from this many robust SDs out. Student's t puts 1 in 1,800 beyond it."""
 SILENT = 50.0
 """A study says nothing if its error is this many times the others' errors and differences."""
 DISAGREES = 4.0
 """Unless its value lies this many of its errors from theirs."""
-MAD_TO_SD = 1.4826
 
 
 @dataclass(frozen=True)
@@ -37,23 +36,24 @@ class Spread:
     wild: int = 0
     """How many studies were left out as wild."""
     reach: float = 0.0
-    """How many robust SDs out the wildest lies."""
+    """How many SDs out the wildest lies."""
 
     @classmethod
-    def of(cls, response: Response, offset: Floats, tame: bool) -> "Spread":
-        """With `tame`, wild studies are left out."""
-        if isinstance(response, Counts):
+    def of(cls, response: Response, design: Design, tame: bool) -> "Spread":
+        """With `tame`, wild studies are left out. Only then do counts need a spread."""
+        if isinstance(response, Counts) and not tame:
             return cls(0.0, 0.0)
-        y, variance = response.y - offset, np.zeros(len(offset))
-        if len(response.unit_sds):
+        y, variance = response.y - design.offset, np.zeros(len(response.y))
+        if isinstance(response, Counts):
+            variance = response.variance
+        elif len(response.unit_sds):
             variance = response.variance
             if response.share.any():
                 variance = variance + np.median(response.unit_sds) ** 2 * response.share
         wild, reach = 0, 0.0
-        if tame:
-            scores = _robust_scores(y, variance)
-            wild, reach = int((scores > WILD).sum()), float(scores.max())
-            y, variance = y[scores <= WILD], variance[scores <= WILD]
+        if tame and (found := wild_studies(y, variance, design.matrix)):
+            wild, reach = int(found.rows.sum()), found.reach
+            y, variance = found.residuals[~found.rows], variance[~found.rows]
         if variance.any():
             return cls(*_weighted(y, variance), wild, reach)
         sd = spread_of(y)
@@ -70,17 +70,6 @@ def spread_of(values: Floats) -> float:
     apart = values - values[0]
     apart -= apart.sum() / len(apart)
     return float(np.sqrt(apart @ apart / max(len(apart) - 1, 1)))
-
-
-def _robust_scores(y: Floats, variance: Floats) -> Floats:
-    """Each value's distance from the median, in robust SDs that include its own error."""
-    distance = np.abs(y - np.median(y))
-    usual = (MAD_TO_SD * np.median(distance)) ** 2 + np.median(variance)
-    if usual <= (FLOAT_NOISE * np.abs(np.median(y))) ** 2:
-        # Most values tie, so the nearest of the others gives the only scale there is.
-        apart = distance[distance > FLOAT_NOISE * np.abs(y)]
-        usual = apart.min() ** 2 if len(apart) else np.inf
-    return distance / np.sqrt(usual + variance)
 
 
 def _not_silent(y: Floats, variance: Floats) -> tuple[Floats, Floats]:
