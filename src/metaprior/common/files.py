@@ -63,7 +63,7 @@ def require_writable(path: Where, kind: Kind) -> None:
     if head and not re.search(kind.mark, head):
         raise MetapriorError(
             f"Cannot write {path}: a file of that name exists, and is not {kind.name}. "
-            "Choose another name, or delete that file first."
+            "Choose another name."
         )
 
 

@@ -17,7 +17,7 @@ from metaprior.registry.database import CURRENT
 from metaprior.registry.draft import alike
 from metaprior.registry.resemblance import fingerprints, resemblance
 from metaprior.registry.store import Revision, Store, Version, value_column
-from metaprior.tables.labels import folded
+from metaprior.tables.labels import folded, text_of
 
 type Histories = dict[str, list[Version]]
 """The versions of stored studies by key, oldest first. The first dates the study's sheet."""
@@ -134,7 +134,7 @@ def _by_cells(
     doubtful = [*left_out, *filter(ids.is_digest, absent)]
     if found and doubtful:
         row, version = next(iter(new.values())), absent[doubtful[0]][-1]
-        _refuse(store, sheet, row, version, "may be new or may correct it, as the sheet lacks it")
+        _refuse(store, sheet, row, version, "may be new, or may be that study corrected")
     _require_unlike(store, sheet, list(new.values()), absent)
     if taken := sorted(new.keys() & studies.keys()):
         version = studies[taken[0]][0]
@@ -174,7 +174,7 @@ def _require_unlike(store: Store, sheet: Sheet, rows: list[Row], studies: Histor
     suspects = [k for k in like.near if k in like.close or studies[k][0].since not in unlike]
     if suspects:
         row, version = rows[like.near[suspects[0]]], studies[suspects[0]][-1]
-        _refuse(store, sheet, row, version, "may be new or may correct one cell of it")
+        _refuse(store, sheet, row, version, "may be new, or may be that study corrected")
 
 
 def _require_not_renamed(
@@ -243,7 +243,8 @@ def _versions(studies: Histories) -> list[Version]:
 def _refuse(store: Store, sheet: Sheet, row: Row, version: Version, doubt: str) -> NoReturn:
     def shown(cells: Row) -> str:
         pairs = zip(sheet.columns, cells, strict=True)
-        return listed([f"{k}={v}" for k, v in pairs if k in sheet.compared and v is not None], 6)
+        filled = [(k, cell) for k, cell in pairs if k in sheet.compared and cell is not None]
+        return listed([f"{name}={text_of(cell)[:40]}" for name, cell in filled], 6)
 
     raise MetapriorError(
         f"A row with no id ({shown(row)}) cannot be told apart from {store.name}'s study "
