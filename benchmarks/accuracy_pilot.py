@@ -152,7 +152,7 @@ def importance_fit(model, rng, draws=4000):
     picks = np.searchsorted(np.cumsum(weights), (rng.random() + np.arange(draws)) / draws)
     beta = beta[rng.permutation(picks)]
     variables = {term.name: values for term, values in zip(terms, beta.T, strict=True)}
-    if model.sharp:
+    if model.joint and model.joint.robust:
         variables["pilot_weight"] = 1 - special.softmax(parts(beta), axis=1)[:, -1]
     return as_fit(variables)
 

@@ -3,7 +3,7 @@
 import bambi
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import interpolate, special
 
 import metaprior as mp
 from metaprior.priors.arrays import log_sum_exp
@@ -97,9 +97,14 @@ def level_intervals(family, prior, y):
     ]
     logs = log_likelihoods(family, y, axes) + log_sum_exp(prior.log_parts(points(axes)))
     masses = np.exp(logs - logs.max(axis=1)[:, None]).reshape(len(y), len(stretch), -1).sum(axis=2)
-    masses *= np.cosh(stretch)
+    # Summed on the grid itself, a narrow posterior would come out too wide.
+    fine = np.linspace(stretch[0], stretch[-1], 2001)
+    masses = np.exp(interpolate.CubicSpline(stretch, np.log(masses + 1e-300), axis=1)(fine))
+    masses *= np.cosh(fine)
     below = (np.cumsum(masses, axis=1) - masses / 2) / masses.sum(axis=1)[:, None]
-    return np.array([np.interp([0.025, 0.975], row, axes[0]) for row in below])
+    return np.array(
+        [np.interp([0.025, 0.975], row, prior.mean[0] + np.sinh(fine)) for row in below]
+    )
 
 
 def coverage(family, sizes, sds, *, pilots, mains, seed=0, **options):

@@ -2,11 +2,13 @@
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
-from pilot.exact import as_fit, pilot_priors
+from pilot.exact import pilot_priors
 from scipy import special
 
 import metaprior as mp
+from metaprior.bridge.pieces import WHOLE
 from metaprior.pilot.normals import Normals
 
 
@@ -35,24 +37,20 @@ def conjugate(model):
     return Normals(special.softmax(logs), means, covariances)
 
 
-def draws_from(posterior, kept, rng):
-    weights = posterior.weights[kept] + 1e-300
-    part = Normals(weights / weights.sum(), posterior.means[kept], posterior.covariances[kept])
-    return as_fit({"pilot_scores": part.draw((4000,), rng)})
-
-
-@pytest.mark.parametrize("seed", range(12))
-def test_draws_that_lack_a_mode_are_found_out(seed):
+@pytest.mark.parametrize("seed", range(2))
+def test_the_pieces_add_up_to_the_prior(seed):
     rng = np.random.default_rng(seed)
-    origin, slope = rng.choice([0, 2000]), rng.uniform(0.4, 1.3)
-    pilot, main = study(3000, seed, origin=origin), study(30, seed, slope=slope, origin=origin)
+    pilot, main = study(300, seed), study(30, seed, slope=rng.uniform(0, 1.3))
     model = informed(main, pilot, robust=rng.uniform(0.05, 0.5), tau=[0, None][seed % 2])
-    posterior, vague = conjugate(model), model.joint.scores.weights.size - 1
-    assert not model.joint.missed_modes(draws_from(posterior, slice(None), rng))
-    weight = posterior.weights[vague]
-    for kept, lost in ((slice(vague), weight), (slice(vague, None), 1 - weight)):
-        if lost > 0.05:
-            assert model.joint.missed_modes(draws_from(posterior, kept, rng))
+    scores, z = model.joint.scores, rng.normal(size=2)
+    model.build()
+    variable = model.backend.model["pilot_scores"]
+    density, choice = pm.logp(variable, z), variable.tag.choice
+    parts = scores.log_parts(z[None])[0]
+    assert choice.count == 2
+    for piece, kept in ((WHOLE, parts), (0, parts[:-1]), (1, parts[-1:])):
+        choice.index.set_value(np.array(piece))
+        assert density.eval(mode="FAST_COMPILE") == pytest.approx(special.logsumexp(kept))
 
 
 def test_chains_start_where_the_main_study_alone_would_be():
@@ -62,18 +60,30 @@ def test_chains_start_where_the_main_study_alone_would_be():
     assert np.linalg.norm(factor[1]) == pytest.approx(30**-0.5, rel=0.15)
 
 
-def test_a_tau_with_a_gap_is_sharp_in_a_conflict_and_the_default_is_not():
+GAP = "0.95*HalfNormal(0.01) + 0.05*Gamma(20, 10)"
+
+
+def test_a_tau_with_a_gap_is_in_pieces_and_the_default_is_not():
     pilot, main = study(3000, 0), study(30, 1, level=0.7)
-    assert informed(main, pilot, tau="0.95*HalfNormal(0.01) + 0.05*Gamma(20, 10)").sharp
-    assert not informed(main, pilot).sharp
+    assert informed(main, pilot, tau=GAP).joint.pieces.any()
+    assert not informed(main, pilot).joint.pieces.any()
 
 
 @pytest.mark.sampling
-def test_nuts_weighs_both_modes_of_a_slope_in_raw_years():
-    pilot, main = study(300, 0, origin=2000), study(30, 1, slope=0.6, origin=2000)
-    model = informed(main, pilot, robust=0.2)
+@pytest.mark.parametrize(
+    ("conflict", "options"), [({"slope": 0.65}, {"robust": 0.1}), ({"level": 0.7}, {"tau": GAP})]
+)
+def test_nuts_weighs_both_modes_with_raw_years(conflict, options):
+    pilot, main = study(20_000, 0, origin=2000), study(30, 1, origin=2000, **conflict)
+    model = informed(main, pilot, **options)
     posterior, (mean, factor) = conjugate(model), model.joint.frame
-    assert 0.2 < posterior.weights[-1] < 0.8
+    weight = posterior.weights[model.joint.pieces == 0].sum()
+    assert 0.1 < weight < 0.9
     draws = model.fit(random_seed=1, progressbar=False).posterior
-    assert draws["pilot_weight"].mean() == pytest.approx(1 - posterior.weights[-1], abs=0.07)
-    assert draws["x"].mean() == pytest.approx(mean[1] + factor[1] @ posterior.mean, abs=0.04)
+    row = np.array([1, 2001])
+    sd = np.sqrt(row @ factor @ posterior.covariance @ factor.T @ row)
+    sampled = draws["Intercept"] + 2001 * draws["x"]
+    assert sampled.mean() == pytest.approx(row @ (mean + factor @ posterior.mean), abs=0.1 * sd)
+    assert sampled.std() == pytest.approx(sd, rel=0.06)
+    if "robust" in options:
+        assert draws["pilot_weight"].mean() == pytest.approx(weight, abs=0.03)

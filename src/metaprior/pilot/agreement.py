@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from metaprior.bridge.coordinates import label_of
 from metaprior.bridge.informed_data import parent_of
 from metaprior.bridge.informed_fit import InformedModel
 from metaprior.pilot.joint import Carried, spread_scale
 from metaprior.pilot.mapping import written_sum
 from metaprior.pilot.normals import moments_of
-from metaprior.pilot.study import draws_of, label_of, spreads_of
+from metaprior.pilot.study import draws_of, spreads_of
 from metaprior.priors.arrays import Floats
 
 LEVEL = 0.05

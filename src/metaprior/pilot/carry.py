@@ -16,6 +16,7 @@ from metaprior.errors import ConvergenceError, MetapriorError, counted
 from metaprior.pilot import storage
 from metaprior.pilot.between import described, level_was_given, taus_of, with_variation
 from metaprior.pilot.correspondence import Correspondence, main_group
+from metaprior.pilot.free import free_coefficients
 from metaprior.pilot.joint import Carried, spread_scale
 from metaprior.pilot.mapping import mapped, require_same_outcome
 from metaprior.pilot.normals import Normals, fit_normals
@@ -120,6 +121,7 @@ class PilotPriors(JointPriors):
             equations,
             main.design.terms,
             own,
+            free_coefficients(model, main.design.terms, equations, given),
             tuple(spreads.values()),
             informative,
             self.vague.mapped(matrix, shift),

@@ -21,6 +21,7 @@ from metaprior.pilot.translation import Translation
 from metaprior.priors.arrays import Floats
 from metaprior.spec.defaults import unit_of
 from metaprior.spec.design import Design
+from metaprior.spec.standardised import zero_is_far
 from metaprior.tables.labels import column_named, folded, levels_of, matching_columns
 
 TINY = 1e-7
@@ -295,9 +296,14 @@ def _solved(
         axis = rest[:, solved[-1]] / sizes[solved[-1]]
         rest = rest - np.outer(axis, axis @ rest)
     solved.sort()
-    inverse = np.linalg.inv(left[:, solved])[free[solved]]
+    inverse = np.linalg.inv(left[:, solved])
+    # Where a given prior is for a slope on years, the rest is carried at the pilot's own years.
+    far = ~free[solved] & np.array([zero_is_far(main.matrix[:, j]) for j in solved])
+    turn = np.eye(len(solved))
+    turn[:, far] -= inverse @ np.linalg.pinv(inverse[far])
+    inverse = (turn @ inverse)[free[solved]]
     left, right, shift = inverse @ left, inverse @ right, inverse @ shift
-    left[:, solved] = np.eye(len(solved))[free[solved]]
+    left[:, solved] = turn[free[solved]]
     solved = [column for column in solved if free[column]]
     for matrix, scales in ((left, units), (right, pilot_units)):
         matrix[np.abs(matrix * units[solved, None] / scales) < 1e-9] = 0

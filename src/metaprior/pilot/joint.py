@@ -11,22 +11,27 @@ from typing import Any
 import bambi
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 
-from metaprior.bridge.informed_fit import KEPT
+from metaprior.bridge.guarded import KEPT
+from metaprior.bridge.pieces import WHOLE, Choice
 from metaprior.bridge.priors import Tensor, make_coefficient, named_term
-from metaprior.pilot import modes
 from metaprior.pilot.correspondence import Correspondence
+from metaprior.pilot.free import Free
 from metaprior.pilot.mapping import Mapped
+from metaprior.pilot.modes import pieces_of
 from metaprior.pilot.normals import Likelihood, Normals
-from metaprior.pilot.study import draws_of
-from metaprior.priors.arrays import Floats
+from metaprior.priors.arrays import Floats, Integers
 from metaprior.priors.links import LOG, LOGIT, Link
 from metaprior.spec.hyperpriors import Hyperprior
 
 SCORES = "pilot_scores"
 WEIGHT = "pilot_weight"
 """Under a robust prior, the probability that the pilot applies, given the parameters."""
+FREE = "free_scores"
+_FREE_SD = 10.0
+"""Chains start within 1 of 0, which is then a tenth of the way across these wide priors."""
 
 
 def spread_scale(name: str) -> Link:
@@ -42,7 +47,8 @@ class Carried:
     terms: tuple[str, ...]
     """The term of each of the main study's coefficients."""
     own: Mapping[str, list[Hyperprior]]
-    """The priors of the coefficients for which no equation is solved."""
+    """Each term's other priors, of which those that the user gave are used."""
+    free: Free | None
     spreads: tuple[str, ...]
     informative: Normals
     vague: Normals
@@ -51,17 +57,17 @@ class Carried:
     likelihood: Likelihood | None
     """Roughly, the main study's for the equations' left sides."""
 
-    @cached_property
-    def sharp(self) -> bool:
-        return self.robust > 0 or modes.has_valley(self.scores, self._likelihood_of(*self.frame))
+    sharp = False
+
+    def missed_modes(self, idata: Any) -> list[str]:
+        return []
 
     @cached_property
     def frame(self) -> tuple[Floats, Floats]:
         """The carried values are `mean + factor @ pilot_scores`.
 
         Along these axes both the prior and the likelihood are about uncorrelated, whatever the
-        moderators' origins and units. Chains start within 1 of 0. Under a robust prior that is
-        where the main study alone would put them, so they stay with the pilot only if drawn there.
+        moderators' origins and units. Chains start within 1 of 0, which is near the posterior.
         """
         mean, factor = self.informative.mean, np.linalg.cholesky(self.informative.covariance)
         count, design = len(self.equations.solved), self._likelihood_of(mean, factor).design
@@ -80,20 +86,21 @@ class Carried:
         whole = self.informative.mixed(self.vague, self.robust) if self.robust else self.informative
         return whole.standardised(*self.frame)
 
+    @cached_property
+    def pieces(self) -> Integers:
+        """For each component of `scores`, the piece with which it is sampled."""
+        informative = self.informative.standardised(*self.frame)
+        pieces = pieces_of(informative, self._likelihood_of(*self.frame))
+        return np.append(pieces, pieces.max() + 1) if self.robust else pieces
+
     def bambi_priors(self) -> dict[str, bambi.Prior]:
-        used = {self.terms[j] for j in np.flatnonzero(self.equations.left.any(axis=0))}
+        columns = np.flatnonzero(self.equations.left.any(axis=0))
+        used = {self.terms[j] for j in (*columns, *(self.free.given if self.free else ()))}
         priors = {term: bambi.Prior("Pilot", dist=Term(self, term)) for term in used}
         for name in self.spreads:
             sd = bambi.Prior("Pilot", dist=Spread(self, name))
             priors[name] = bambi.Prior("Normal", mu=0, sigma=sd) if "|" in name else sd
         return priors
-
-    def missed_modes(self, idata: Any) -> list[str]:
-        if not self.sharp:
-            return []
-        draws, chains = draws_of(idata, SCORES), idata["posterior"].sizes["chain"]
-        likelihood = self._likelihood_of(*self.frame) if self.likelihood else None
-        return modes.missed(self.scores, draws, chains, likelihood, robust=self.robust > 0)
 
     def value(self, row: int) -> Tensor:
         """One of the carried values, in the PyMC model that is open."""
@@ -109,11 +116,23 @@ class Carried:
             row = solved.index(column)
             others = [j for j in np.flatnonzero(left[row]) if j != column]
             return self.value(row) - sum(left[row, j] * self.coefficient(int(j)) for j in others)
+        if self.free and column in self.free.columns:
+            return self._free_coefficient(self.free, self.free.columns.index(column))
         term = self.terms[column]
         model, place = pm.modelcontext(None), column - self.terms.index(term)
         if (name := f"{term}_free_{place}") in model.named_vars:
             return model[name]
         return make_coefficient(self.own[term][place], name)
+
+    def _free_coefficient(self, free: Free, row: int) -> Tensor:
+        model = pm.modelcontext(None)
+        if FREE not in model.named_vars:
+            model.add_coord(f"{FREE}_dim", range(len(free.columns)))
+            pm.Normal(FREE, 0, _FREE_SD, dims=f"{FREE}_dim")
+        known = [*map(self.value, range(len(self.equations.solved)))]
+        known += map(self.coefficient, free.given)
+        noise = pt.sum(free.factor[row] / _FREE_SD * model[FREE])
+        return free.base[row] + pt.sum(free.slopes[row] * pt.stack(known)) + noise
 
     def _likelihood_of(self, mean: Floats, factor: Floats) -> Likelihood:
         """Of z, where the carried values are `mean + factor @ z`. It is flat if none is known."""
@@ -129,14 +148,14 @@ class Carried:
         if len(self.scores.weights) == 1:
             pm.Normal(SCORES, self.scores.mean, np.sqrt(np.diag(self.scores.covariance)), dims=dim)
             return
+        count, inputs = int(self.pieces.max()) + 1, [np.zeros(size), np.array(WHOLE)]
+        if count > 1:
+            inputs[1] = pytensor.shared(inputs[1], name=f"{SCORES} piece")
         scores = pm.CustomDist(
-            SCORES,
-            np.zeros(size),
-            logp=self._logp,
-            random=self._random,
-            signature="(n)->(n)",
-            dims=dim,
+            SCORES, *inputs, logp=self._logp, random=self._random, signature="(n),()->(n)", dims=dim
         )
+        if count > 1:
+            scores.tag.choice = Choice(inputs[1], count)
         if self.robust:
             parts = self._log_parts(scores)
             pm.Deterministic(WEIGHT, pt.exp(pt.logsumexp(parts[:-1]) - pt.logsumexp(parts)))
@@ -146,10 +165,12 @@ class Carried:
         own = pt.sum(inverses * (z[..., None, :] - self.scores.means)[..., None, :], axis=-1)
         return heights - 0.5 * pt.sum(own**2, axis=-1)
 
-    def _logp(self, z: Tensor, _: Tensor) -> Tensor:
-        return pt.logsumexp(self._log_parts(z), axis=-1)
+    def _logp(self, z: Tensor, _: Tensor, piece: Tensor) -> Tensor:
+        """A piece keeps its prior weight, so that the runs can be weighed against each other."""
+        kept = pt.eq(piece[..., None], WHOLE) | pt.eq(piece[..., None], self.pieces)
+        return pt.logsumexp(self._log_parts(z) + pt.where(kept, 0, -np.inf), axis=-1)
 
-    def _random(self, _: Floats, rng: np.random.Generator, size: Any) -> Floats:
+    def _random(self, _: Floats, __: Integers, rng: np.random.Generator, size: Any) -> Floats:
         return self.scores.draw(() if size is None else tuple(size), rng)
 
 

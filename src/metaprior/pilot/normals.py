@@ -97,20 +97,21 @@ class Likelihood:
         design = self.design - np.outer(unit, unit @ self.design)
         return Likelihood(design, self.response - unit * (unit @ self.response))
 
-    def log_parts(self, prior: Normals) -> Floats:
-        """The log of each component's weight times its evidence, up to one constant."""
-        logs = np.log(prior.weights)
-        for k, factor in enumerate(np.linalg.cholesky(prior.covariances)):
-            own = self.standardised(prior.means[k], factor)
-            precision = np.eye(len(factor)) + own.design.T @ own.design
-            z = np.linalg.solve(precision, own.design.T @ own.response)
-            misfit = np.sum((own.response - own.design @ z) ** 2) + z @ z
-            logs[k] -= (misfit + np.linalg.slogdet(precision)[1]) / 2
-        return logs
+    @property
+    def precision(self) -> Floats:
+        """Of the posterior under a standard normal prior."""
+        return np.eye(self.design.shape[1]) + self.design.T @ self.design
+
+    @property
+    def mode(self) -> Floats:
+        """Of that posterior."""
+        return np.linalg.solve(self.precision, self.design.T @ self.response)
 
     def log_evidence(self, prior: Normals) -> float:
-        """Under one normal with the prior's mean and covariance."""
-        return float(self.log_parts(Normals.one(prior.mean, prior.covariance))[0])
+        """Up to a constant, under one normal with the prior's mean and covariance."""
+        own = self.standardised(prior.mean, np.linalg.cholesky(prior.covariance))
+        misfit = np.sum((own.response - own.design @ own.mode) ** 2) + np.sum(own.mode**2)
+        return -float(misfit + np.linalg.slogdet(own.precision)[1]) / 2
 
 
 def moments_of(draws: Floats) -> Normals:

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from metaprior.bridge.coordinates import label_of
 from metaprior.bridge.informed_data import explained
 from metaprior.errors import MetapriorError
-from metaprior.pilot.study import draws_of, label_of, sd_label
+from metaprior.pilot.study import draws_of, sd_label
 from metaprior.priors.arrays import Floats, Integers, slices
 from metaprior.tables.labels import folded
 

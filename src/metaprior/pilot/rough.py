@@ -2,7 +2,7 @@
 
 Near its maximum, the likelihood of a generalised linear model is that of a weighted regression of
 a working response on the design (McCullagh and Nelder 1989). No result rests on this. It places
-the sampler, checks its draws, and tells other units from another range.
+the sampler, shows where it may meet two modes, and tells other units from another range.
 """
 
 from collections.abc import Callable

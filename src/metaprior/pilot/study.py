@@ -9,6 +9,7 @@ import bambi
 import numpy as np
 import pandas as pd
 
+from metaprior.bridge.coordinates import label_of
 from metaprior.bridge.informed_data import left_side, link_of, outcomes, parent_of, scale_of
 from metaprior.errors import MetapriorError
 from metaprior.priors.arrays import Floats
@@ -158,11 +159,6 @@ def draws_of(idata: Any, name: str) -> Floats:
         raise MetapriorError(f"These draws have no {name!r}, so they are not of this model's fit.")
     values = posterior[name].transpose("chain", "draw", ...).to_numpy()
     return values.reshape(values.shape[0] * values.shape[1], -1)
-
-
-def label_of(term: Any) -> str:
-    """The name under which a term's or a parameter's draws are kept."""
-    return term.alias or term.name
 
 
 def sd_label(term: Any) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
 
+from metaprior.bridge.coordinates import label_of
 from metaprior.bridge.informed import with_other_priors
 from metaprior.bridge.informed_data import new_rows, parent_of
 from metaprior.bridge.informed_fit import InformedModel
@@ -16,7 +17,7 @@ from metaprior.errors import ConvergenceError, MetapriorError, listed
 from metaprior.pilot.agreement import agreement, element_names
 from metaprior.pilot.joint import WEIGHT
 from metaprior.pilot.scores import can_score, gain_error, scores_of
-from metaprior.pilot.study import draws_of, label_of, spreads_of, subjects_in
+from metaprior.pilot.study import draws_of, spreads_of, subjects_in
 from metaprior.priors.checks import finite, positive
 from metaprior.spec.specification import as_table
 from metaprior.tables.labels import column_named
