@@ -208,11 +208,11 @@ def _suspect(table: _Table, row: int, marked: np.ndarray) -> Verdict:
         if not unlabelled or len(others) < 2:
             continue
         means = figures.means_matched(row, others) if len(others) > 2 else 0
-        if figures.pools(row, others, strictly=not alone) or (whole and means > 1):
+        at_an_end = whole and (marked[:row].all() or marked[row:].all())
+        if at_an_end and (means > 1 or figures.pools(row, others, strictly=True)):
             return True
-        at_an_end = marked[:row].all() or marked[row:].all()
         likely = means or figures.outweighs(row, others) or figures.nearly_sums(row, others)
-        if alone and whole and at_an_end and likely:
+        if figures.pools(row, others, strictly=not alone) or (alone and at_an_end and likely):
             verdict = "has figures like a summary of the others"
     return verdict
 

@@ -85,6 +85,8 @@ class Figures:
         # Shares that add up to 100, beside a row that has 100, are no coincidence.
         chances = np.where(self._weights & (given == 100), chances / 1000, chances)
         chance = np.where(telling, chances, 1.0).prod(axis=1)
+        # Each figure of the row had its chance to match.
+        chance = np.minimum(chance * (1 + (~agrees & (np.abs(given) > 0)).sum(axis=1)), 1)
         contradicted = (self._counts & ~agrees & (given > 0)).any(axis=1)
         return np.where(contradicted, 1.0, chance)
 
