@@ -64,6 +64,11 @@ LEFT_OUT = {
         *("C,S,8,60", "D,S,41,400", ",S Total,49,460", ",Grand Total,91,770"),
     ],
     "Excel's statistics": [*EFFECTS, "Mean,0.33,0.14", "SD,0.25,0.04", "Max,0.62,0.2", "n,4,4"],
+    "a column of kinds": [
+        "name,kind,y",
+        *("A,study,1", "B,study,5", "Adults,pooled,2", "C,study,2", "D,study,9"),
+    ],
+    "statistics of spread": [*EFFECTS, "RE Model,0.3,0.1", "tau^2,0.03,"],
     "in German": [HEAD, A, B, C, D, "Insgesamt,91,770"],
     "with its size": [HEAD, A, B, C, D, "Overall (k = 4),91,770"],
     "all studies": [HEAD, A, B, C, D, "All studies,91,770"],
@@ -147,6 +152,9 @@ DOUBTS = {
     "stale unlabelled sums": [HEAD, A, B, C, D, ",88,750"],
     "an unknown method": [*EFFECTS[:3], "Overall,0.35,0.15", *EFFECTS[3:]],
     "an unlabelled estimate": [*EFFECTS, ",0.35,0.05"],
+    "a method's name": [*EFFECTS, "DerSimonian-Laird,0.35,0.15"],
+    "only words of statistics": [*EFFECTS, "Bayesian pooled mean,0.35,0.15"],
+    "a span of years": [*EFFECTS, "Overall 2004-2010,0.35,0.15"],
     "sums under any name": [HEAD, "Mortality,91,770", A, B, C, D],
     "an estimate under any name": [*EFFECTS, "Our result,0.290,0.065"],
     "subtotals under any name": [HEAD, "Adults,42,310", A, B, "Children,49,460", C, D],
@@ -176,7 +184,14 @@ KEPT = {
     "TOTAL with typical figures": ["study,y,se", "A,.2,.1", "TOTAL,.3,.1", "B,.4,.1", "C,.3,.1"],
     "names that hold such words": [
         *(HEAD, "Total Hip Trial,12,100", "Sum et al. 2010,30,210", "Mean 2004,8,60"),
-        *("Allen,41,400", "Pooled Cohort Study,9,88", "Summers,7,61", "TOTAL 2015,17,130"),
+        *(
+            "Allen,41,400",
+            "Pooled Cohort Study,9,88",
+            "Summers,7,61",
+            "TOTAL 2015,17,130",
+            "TOTAL-AMI,3,44",
+            "Peto 1988,5,71",
+        ),
     ],
     "round numbers that add up": [HEAD, "A,10,100", "B,20,200", "C,30,300"],
     "a trial as large as two": ["study,m,sd,n1,n2", "A,5,1,20,21", "B,6,2,30,29", "C,4,1,50,50"],
@@ -191,6 +206,9 @@ KEPT = {
         "B,Fixed effect,2",
         "C,RE model,4",
     ],
+    "kinds of length": ["type,lm", "fork length,14", "total length,15", "standard length,16"],
+    "kinds of average": ["statistic,lm", "mean,14", "median,15", "mean,16"],
+    "remarks": ["lm,remark", "14,", "15,pooled", "16,", "17,Overall a good sample"],
     "states": ["state,y", "SD,1", "ND,5", "MN,2", "NE,9"],
     "RevMan with its results deleted": [
         *(REVMAN, f"1,1,1,A,,{A[2:]},0.5,0.4,14,", f"1,1,1,B,,{B[2:]},0.8,0.3,29.3,"),
@@ -240,3 +258,8 @@ def test_no_study_is_lost_and_no_total_is_kept(read):
         total = f"{label},{table['events'].sum()},{table['n'].sum()}"
         lines.insert(rng.integers(1, len(lines) + 1), total)
         pd.testing.assert_frame_equal(read(text(*lines)), table)
+
+
+def test_names_are_found_in_a_column_of_any_name(read):
+    rows = [f"north,{row}" for row in (*EFFECTS[1:3], "Subtotal (95% CI),0.4,0.2", *EFFECTS[3:])]
+    assert read(text("region,wer,y,se", *rows))["wer"].tolist() == list("ABCD")

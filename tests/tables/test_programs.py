@@ -109,7 +109,7 @@ def test_a_missing_code():
     table = read_studies(path, missing=-999)
     np.testing.assert_array_equal(table["age"], [30, 45, NAN, 22, 60])
     assert "notes" not in table.attrs
-    for formula in ("age ~ 1", "I(2 * age) ~ 1"):
+    for formula in ("age ~ 1", "I(2 * age) ~ 1", "est(y, se) ~ age"):
         with pytest.raises(MetapriorError, match=r"'age' is blank in row 3.*--where 'age!='"):
             mp.Model(formula, table)
 

@@ -21,10 +21,13 @@ def test_given_units_overrule_the_column():
     table = mp.read_studies(PROGRAMS / "effects-with-units.csv")
     with pytest.raises(MetapriorError, match=r"different units.*overrule the column with units="):
         mp.Model("est(yi, sei) ~ 1", table)
-    assert stated_units(table, "yi", "log ratio") is None
-    assert stated_units(table[:1], "yi", "log ratio") is None
-    # A label converts nothing, so the caller must get to refuse this.
-    assert stated_units(table.assign(units="cm"), "yi", "mm") == "cm"
+    for rows in (table, table.assign(units="Nm")):
+        assert mp.Model("est(yi, sei) ~ 1", rows, units="log ratio").subject.units == "log ratio"
+    mp.Registry().add("effects", table, formula="est(yi, sei) ~ 1", units="log ratio")
+    assert mp.Registry().model("effects").subject.units == "log ratio"
+    # A label converts nothing.
+    with pytest.raises(MetapriorError, match="in cm, not mm"):
+        mp.Model("est(yi, sei) ~ 1", table.assign(units="cm"), units="mm")
 
 
 @pytest.mark.parametrize("name", ["SMD", "lnRR", "log_or", "Hedges' g", "Odds ratio", "hr"])

@@ -58,7 +58,7 @@ def lacks_corner(sheet: Sheet, names: list[str], rows: Grid) -> bool:
         return False
     if not any(filled(row[width]) for row in rows):
         return False
-    if sheet.separator != " " and width < len(names):
+    if sheet.separator != " " and any(len(row) <= len(names) for row in rows):
         return False
     firsts = [row[0] for row in rows]
     if len(set(firsts)) < len(firsts):
@@ -92,7 +92,7 @@ def _most_names(sample: Grid, lines: list[int], usual: list[int]) -> int:
     # Over row names R leaves a blank, so a study with NA in every cell would have more.
     words = [_count(row, usual, is_word) for row in sample[: len(scores)]]
     top = scores.index(max(scores))
-    return max(range(top + 1), key=lambda at: (words[at] > words[top] + 1, at))
+    return max(range(top + 1), key=lambda at: (words[at] > words[top], at))
 
 
 def _require_names(sample: Grid, top: int, usual: list[int], first_line: int) -> None:
@@ -126,13 +126,13 @@ def _is_one_header(upper: list, lower: list, usual: list[int], lower_is_best: bo
     if any(is_word(a) and a == b for a, b in zip(upper, lower, strict=False)) and lower_is_best:
         return True
 
-    def distinct(rows: Sequence[list]) -> int:
-        names = names_in(rows)
-        return len({folded(names[i]) for i in usual if i < len(names) and names[i]})
-
-    return distinct([upper, lower]) > distinct([lower if lower_is_best else upper]) and (
-        distinct([upper, lower]) == len(usual) or lower_is_best
-    )
+    joined = [folded(name) for name in names_in([upper, lower])]
+    alone = [folded(name) for name in names_in([lower if lower_is_best else upper])]
+    alone += [""] * (len(joined) - len(alone))
+    unnamed = [i for i in usual if i < len(joined) and alone[i] in ["", *alone[:i]]]
+    mended = [joined[i] not in ["", alone[i], *joined[:i]] for i in unnamed]
+    # The lower row may be a study with no numbers, so it has to supply every name that is lacking.
+    return any(mended) and (lower_is_best or all(mended))
 
 
 def _spanned(upper: list[str], lower: list[str]) -> list[str]:

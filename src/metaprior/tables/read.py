@@ -116,7 +116,7 @@ def _refuse(stated: Stated, kind: str, *names: str) -> None:
 
 def _table(cells: Cells, otherwise: Mark, stated: Stated, *, seek_pooled: bool) -> pd.DataFrame:
     mark = cells.mark or otherwise
-    readings = {name: typed.reading_of(c, mark, stated) for name, c in cells.columns.items()}
+    readings = {name: typed.reading_of(name, c, mark, stated) for name, c in cells.columns.items()}
     texts = {
         name: typed.as_text(column)
         for name, column in cells.columns.items()

@@ -53,7 +53,7 @@ def _is_code(cell: object, code: str) -> bool:
     return len(value) == 1 and value == wanted and is_number(code)
 
 
-def reading_of(column: pd.Series, mark: Mark, stated: Stated) -> Reading | None:
+def reading_of(name: str, column: pd.Series, mark: Mark, stated: Stated) -> Reading | None:
     """The numbers in a column, or None for one that plainly holds something else."""
     if column.dtype.kind in "fiu":
         nothing = np.zeros(len(column), dtype=bool)
@@ -63,7 +63,17 @@ def reading_of(column: pd.Series, mark: Mark, stated: Stated) -> Reading | None:
     head = column.array[:SAMPLE].tolist()
     if all(map(is_word, head[:3])) or (len(column) > MOST_MIXED and any(map(is_word, head))):
         return None
-    return read_numbers(column, stated.decimal or mark, firm=stated.decimal is not None)
+    if stated.decimal:
+        return read_numbers(column, stated.decimal, firm=True)
+    reading = read_numbers(column, mark)
+    if role_of(name) not in ("n", "events"):
+        return reading
+    # Whatever the file's decimal mark, a count of 1,355 among whole ones is hardly 1.355.
+    fractions = np.isfinite(reading.values) & (reading.values != np.round(reading.values))
+    cells = column.iloc[np.flatnonzero(fractions)[:SAMPLE]] if fractions.any() else []
+    if all(len(set(readings(cell)) - {None}) > 1 for cell in cells) and not fractions.all():
+        return reading._replace(ambiguous=reading.ambiguous | fractions)
+    return reading
 
 
 def holds_cells(column: pd.Series) -> bool:
