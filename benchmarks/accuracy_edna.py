@@ -40,28 +40,29 @@ def goby(**priors):
 
 
 def published():
+    """The references are for a flat `mu`, so the last column shows what the default changes."""
+    crab_values = {
+        "p10": "0.018 (0.010)",
+        "q[2]": "0.780 (0.101)",
+        ALPHA: "1.273 (0.252)",
+        "phi": "0.914 (0.129)",
+    }
     rows = []
-    for case, model, expected in [
-        (
-            "Crab, lognormal",
-            crab(p10=LOGNORMAL),
-            {
-                "p10": "0.018 (0.010)",
-                "q[2]": "0.780 (0.101)",
-                ALPHA: "1.273 (0.252)",
-                "phi": "0.914 (0.129)",
-            },
-        ),
-        ("Crab, Beta(1, 20)", crab(), {"p10": "0.013", ALPHA: "1.23"}),
-        ("The same, with ten eDNA-only sites", crab(10), {"p10": "0.014", ALPHA: "1.23"}),
+    for case, settings, expected in [
+        ("Crab, lognormal", {"p10": LOGNORMAL}, crab_values),
+        ("Crab, Beta(1, 20)", {}, {"p10": "0.013", ALPHA: "1.23"}),
+        ("The same, with ten eDNA-only sites", {"edna_only": 10}, {"p10": "0.014", ALPHA: "1.23"}),
     ]:
-        found = model.fit(1, progress=False).summary()
+        found = [crab(**settings, mu=mu).fit(1, progress=False).summary() for mu in ("Flat", None)]
         for name, value in expected.items():
-            rows.append([case, name, value, "{:.4f} ({:.4f})".format(*found.loc[name][:2])])
-    fit = goby(p10=LOGNORMAL).fit(1, progress=False)
-    rate = fit.critical_catch_rate({"Filter_time": 0, "Salinity": 0})["50%"].item()
-    rows.append(["Goby, lognormal", "critical catch rate, median", "0.0053", f"{rate:.5f}"])
-    print_table(["Survey and p10 prior", "Parameter", "Reference: mean (SD)", "metaprior"], rows)
+            ours = ["{:.4f} ({:.4f})".format(*summary.loc[name][:2]) for summary in found]
+            rows.append([case, name, value, *ours])
+    fits = [goby(p10=LOGNORMAL, mu=mu).fit(1, progress=False) for mu in ("Flat", None)]
+    rates = [fit.critical_catch_rate({"Filter_time": 0, "Salinity": 0})["50%"] for fit in fits]
+    ours = [f"{rate.item():.5f}" for rate in rates]
+    rows.append(["Goby, lognormal", "critical catch rate, median", "0.0053", *ours])
+    header = ["Survey and p10 prior", "Parameter", "Reference: mean (SD)"]
+    print_table([*header, '`mu="Flat"`', "Default `mu`"], rows)
 
 
 def seeds():
