@@ -68,6 +68,20 @@ def test_a_second_survey_gets_its_own_result_from_the_same_compiled_model(fit):
     assert fit.model.fit(1, progress=False).summary().equals(fit.summary())
 
 
+def test_mixture_priors_give_each_mode_its_weight():
+    """The references are 24,000 draws under Beta(1, 20) and Normal(0, 10), reweighted."""
+    model = mp.edna.joint_model(
+        *mp.edna.simulate(MU, phi=1.5, traditional=20, edna=20, seed=3),
+        p10="0.8*Beta(100, 19900) + 0.2*Beta(100, 3900)",
+        phi="Gamma(1, 0.2)",
+        alpha="0.8*Normal(0, 0.02) + 0.2*Normal(1, 0.2)",
+    )
+    summary = model.fit(1, progress=False).summary()[["mean", "sd"]]
+    # The modes of p10, at 0.005 and 0.025, have about equal weights.
+    assert summary.loc["p10"].tolist() == pytest.approx([0.0166, 0.0100], abs=0.001)
+    assert summary.loc["alpha[Intercept]"].tolist() == pytest.approx([1.126, 0.113], abs=0.015)
+
+
 def test_green_crab_matches_ednajoint(outside_data):
     """Keller et al. (2022); the means and SDs that eDNAjoint publishes."""
     names = ("count", "pcr_k", "pcr_n", "count_type")

@@ -58,6 +58,8 @@ def test_sites_that_do_not_match_are_named(catches, pcr, covariates):
         ({"p10": 0.01}, "as text"),
         ({"alpha": "HalfNormal(1)"}, "any value"),
         ({"p10": "Flat"}, "Only mu can be flat"),
+        ({"mu": "0.5*LogNormal(-4, 0.1) + 0.5*LogNormal(2, 0.1)"}, "several modes"),
+        ({"p10": "0.8*Uniform(0, 0.01) + 0.2*Uniform(0.1, 0.2)"}, "different ranges"),
         ({"formula": "salinity"}, "needs `covariates`"),
         ({"formula": "(1|site)"}, "no group terms"),
         ({"reference_gear": "trawl"}, "no gear 'trawl'"),

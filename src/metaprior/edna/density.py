@@ -15,12 +15,16 @@ from math import prod
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 from pytensor.graph import graph_replace
 
-from metaprior.bridge.priors import Tensor
+from metaprior.bridge.pieces import WHOLE, Choice, piece, pieces_of
+from metaprior.bridge.priors import Tensor, pymc_variable
 from metaprior.edna.priors import BETA_SPREAD, SITE_SD, VAGUE_SD, bounds
 from metaprior.priors.arrays import Floats
+from metaprior.priors.distribution import Distribution
+from metaprior.priors.links import IDENTITY
 from metaprior.priors.prior import Prior
 
 type Data = Mapping[str, Tensor]
@@ -66,7 +70,7 @@ def pymc_model(structure: Structure, vector: Floats, coords: Mapping[str, Sequen
     with pm.Model(coords=dict(coords)) as joint:
         data = structure.unpacked(pm.Data("survey", vector))
         p10 = _bounded("p10", priors["p10"], usual=0.01)
-        beta = _add_alpha(data, priors.get("alpha")) + data["offset"]
+        beta = _add_alpha(data, priors.get("alpha"), len(coords["coefficient"])) + data["offset"]
         if structure.flat_mu or "mu" in priors:
             z, log_mu = _add_separate_sites(data, priors.get("mu"), p10, beta)
         else:
@@ -87,14 +91,15 @@ def pymc_model(structure: Structure, vector: Floats, coords: Mapping[str, Sequen
     return joint
 
 
-def _add_alpha(data: Data, prior: Prior | None) -> Tensor:
+def _add_alpha(data: Data, prior: Prior | None, size: int) -> Tensor:
     """The coefficients and their prior. The result is `x @ alpha` at each site."""
-    whitened = data["start_whitened"] + pm.Flat("whitened_step", dims="coefficient")
+    step = pm.Flat("whitened_step", dims="coefficient")
+    whitened = data["start_whitened"] + step
     alpha = (data["unwhitening"] * whitened).sum(axis=1)
     pm.Deterministic("alpha", alpha, dims="coefficient")
     fitted = (data["whitened_covariates"] * whitened).sum(axis=1)
     if prior is not None:
-        pm.Potential("alpha_prior", _log_prior(prior, alpha))
+        pm.Potential("alpha_prior", _log_prior(prior, alpha, step, (size,)))
         return fitted
     # The default is a prior on the sites' own values, so the formula's coding cannot matter.
     level = fitted.mean() + data["offset"].mean() - data["log_catch_rate"]
@@ -133,7 +138,10 @@ def _add_separate_sites(
     z = pm.Flat("site_step", dims="site") + paired * (data["start_log_mu"] - beta)
     log_mu, log_slope = _log_mu(z, p10, beta)
     mu = pt.exp(log_mu[fished])
-    pm.Potential("mu_prior", -mu / data["flat_reach"] if prior is None else _log_prior(prior, mu))
+    pm.Potential(
+        "mu_prior",
+        -mu / data["flat_reach"] if prior is None else _log_density(prior.distribution, mu),
+    )
     uniform = z - 2 * pt.softplus(z)
     pm.Potential("jacobian", paired * (log_mu + log_slope) + (1 - paired) * uniform)
     return z, log_mu
@@ -173,13 +181,35 @@ def _bounded(name: str, prior: Prior, usual: float) -> Tensor:
     start = np.clip(usual, *prior.ppf(below + (within - below) * np.array([0.05, 0.95])))
     interval = pm.distributions.transforms.Interval(low, high if np.isfinite(high) else None)
     variable = pm.Flat(name, default_transform=interval, initval=start)
-    pm.Potential(f"{name}_prior", _log_prior(prior, variable))
+    pm.Potential(f"{name}_prior", _log_prior(prior, variable, variable))
     return variable
 
 
-def _log_prior(prior: Prior, value: Tensor) -> Tensor:
+def _log_prior(prior: Prior, value: Tensor, free: Tensor, shape: tuple[int, ...] = ()) -> Tensor:
+    """The log density of `value`, which has this shape and is moved by the variable `free`.
+
+    A mixture that can hide a mode is cut into pieces, and `free` carries the choice among them.
+    `bridge.priors.Variable` would start each at its centre, which is unsafe for a wide `p10`.
+    """
+    masks = pieces_of(prior.distribution, IDENTITY)
+    if len(masks) == 1:
+        return _log_density(prior.distribution, value)
+    weights = np.concatenate([part.weights for part in prior.distribution.parts])
+    each = [
+        np.log(weights[m].sum()) + _log_density(piece(prior.distribution, m), value) for m in masks
+    ]
+    index = pytensor.shared(np.full(shape, WHOLE), name=f"{free.name} piece")
+    free.tag.choice = Choice(index, len(masks))
+    chosen = [
+        pt.where(pt.eq(index, k) | pt.eq(index, WHOLE), logs, -np.inf)
+        for k, logs in enumerate(each)
+    ]
+    return pt.logsumexp(pt.stack(chosen), axis=0)
+
+
+def _log_density(distribution: Distribution, value: Tensor) -> Tensor:
     with pm.Model(model=None):
-        variable = prior.to_pymc("prior")
+        variable = pymc_variable("prior", distribution)
     # A mixture's density warns if its argument is a random variable.
     stand_in = value.type()
     return graph_replace(pm.logp(variable, stand_in), {stand_in: value})

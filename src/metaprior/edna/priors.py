@@ -6,7 +6,9 @@ from types import MappingProxyType
 
 import numpy as np
 
+from metaprior.bridge.pieces import piece, pieces_of
 from metaprior.errors import MetapriorError
+from metaprior.priors.links import IDENTITY
 from metaprior.priors.prior import Prior, as_prior
 from metaprior.priors.text import described
 from metaprior.tables.labels import folded
@@ -65,7 +67,27 @@ def prior_for(name: str, given: Written) -> Prior:
             f"{name} lies between {low:g} and {high:g}, but most of {label(prior)} does not. Give "
             f"the prior in natural units, like {EXAMPLES[name]}: no logarithms or percentages."
         )
+    _require_reachable_modes(name, prior)
     return prior
+
+
+def _require_reachable_modes(name: str, prior: Prior) -> None:
+    """A mixture is sampled piece by piece, from one starting point that must lie in each."""
+    masks = pieces_of(prior.distribution, IDENTITY)
+    if len(masks) == 1:
+        return
+    if name == "mu":
+        raise MetapriorError(
+            f"{label(prior)} could give each site's mu several modes, too many to sample. Leave mu "
+            f"to its default, or give one distribution, such as {EXAMPLES[name]}."
+        )
+    for mask in masks:
+        ends = np.clip(piece(prior.distribution, mask).support, *RANGES[name])
+        if tuple(ends) != bounds(name, prior):
+            raise MetapriorError(
+                f"The parts of {label(prior)} have different ranges, so NUTS could miss one. Give "
+                f"{name} a mixture of distributions like {EXAMPLES[name]}."
+            )
 
 
 # One text gives one object, so that models with the same priors share their compiled code.

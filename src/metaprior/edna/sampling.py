@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 import nutpie
+import pymc as pm
 
-from metaprior.bridge.sampling import CHAINS, Attempt, check_seed, until_converged
+from metaprior.bridge.modes import choices_in, require_few_runs, sample_pieces
+from metaprior.bridge.sampling import Attempt, check_seed, options_of, until_converged
 from metaprior.edna.density import Structure, packed, pymc_model
 from metaprior.priors.arrays import Floats
 
@@ -33,20 +35,13 @@ def sample_joint(
     """Converged draws as a DataTree, or else a ConvergenceError."""
     check_seed(seed)
     sizes = tuple((name, len(labels)) for name, labels in coords.items())
-    compiled = _compiled(structure, sizes).with_data(survey=packed(arrays))
+    joint, compiled = _compiled(structure, sizes)
+    compiled = compiled.with_data(survey=packed(arrays))
 
     def run(attempt: Attempt) -> Any:
-        return nutpie.sample(
-            compiled,
-            draws=attempt.draws,
-            tune=attempt.tune,
-            chains=CHAINS,
-            seed=int(np.random.default_rng(seed).integers(2**32)),
-            save_warmup=False,
-            progress_bar=progress,
-            target_accept=attempt.target_accept,
-            adaptation=attempt.adaptation,
-        )
+        if choices_in(joint):
+            return sample_pieces(joint, compiled, attempt, seed, progress=progress)
+        return nutpie.sample(compiled, **options_of(attempt, seed, progress))
 
     idata = until_converged(run, ATTEMPTS)
     posterior = idata["posterior"].to_dataset()
@@ -59,6 +54,8 @@ def sample_joint(
 
 # Compiling takes several times as long as sampling. A few are kept, for a comparison of families.
 @lru_cache(maxsize=4)
-def _compiled(structure: Structure, sizes: tuple[tuple[str, int], ...]) -> Any:
+def _compiled(structure: Structure, sizes: tuple[tuple[str, int], ...]) -> tuple[pm.Model, Any]:
     coords = {name: range(size) for name, size in sizes}
-    return nutpie.compile_pymc_model(pymc_model(structure, np.zeros(structure.size), coords))
+    joint = pymc_model(structure, np.zeros(structure.size), coords)
+    require_few_runs(choices_in(joint))
+    return joint, nutpie.compile_pymc_model(joint)
