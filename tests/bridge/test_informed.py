@@ -209,3 +209,16 @@ def test_the_event_is_not_the_first_label_in_the_alphabet(left, labels):
 def test_slips_with_a_binary_outcome(died, options, message):
     with pytest.raises(mp.MetapriorError, match=message):
         mp.informed_model("died ~ 1", {"died": died}, **options)
+
+
+def test_bambis_laplace_approximation_works_with_moderators():
+    data = pd.DataFrame({"year": np.arange(2000, 2020), "y": np.sin(np.arange(20))})
+    model, line = (
+        mp.informed_model("y ~ year", data, {"sigma": 1}),
+        stats.linregress(data.year, data.y),
+    )
+    with pytensor.config.change_flags(mode="FAST_COMPILE"):
+        idata = model.fit(inference_method="laplace", random_seed=1, progressbar=False)
+    slopes = idata["posterior"]["year"].to_numpy()
+    assert slopes.mean() == pytest.approx(line.slope, abs=0.005)
+    assert slopes.std() == pytest.approx(1 / np.sqrt(20 * data["year"].var(ddof=0)), rel=0.1)

@@ -3,12 +3,12 @@
 import arviz as az
 import numpy as np
 import pandas as pd
-import pymc as pm
 import pytest
+import xarray as xr
 from scipy import stats
 
 import metaprior as mp
-from metaprior.bridge.sampling import Attempt, sample
+from metaprior.bridge.sampling import Attempt, until_converged
 
 Q = np.array([0.025, 0.5, 0.975])
 STUDIES = pd.DataFrame(
@@ -122,15 +122,16 @@ def test_users_fit_predict_and_cross_validate_the_bambi_model(rows):
     assert idata["posterior_predictive"]["reported"].std() == pytest.approx(30, rel=0.1)
 
 
-@pytest.mark.sampling
 def test_a_fit_that_has_not_converged_is_tried_again_and_then_refused():
-    with pm.Model() as model:
-        pm.Normal("x")
+    def run(attempt):
+        draws = np.random.default_rng(1).normal(size=(4, attempt.draws))
+        return xr.DataTree.from_dict({"posterior": xr.Dataset({"x": (("chain", "draw"), draws)})})
+
     short = Attempt(0.8, tune=50, draws=20)
-    idata = sample(model, seed=1, progress=False, attempts=(short, Attempt(0.8, 300, 1000)))
+    idata = until_converged(run, (short, Attempt(0.8, 300, 1000)))
     assert idata["posterior"].sizes["draw"] == 1000
     with pytest.raises(mp.ConvergenceError, match="draws are effective"):
-        sample(model, seed=1, progress=False, attempts=(short,))
+        until_converged(run, (short,))
 
 
 def test_quadrature_refuses_what_it_does_not_cover():

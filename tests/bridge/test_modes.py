@@ -70,7 +70,7 @@ def student_run(rng, size, log_evidence):
     mean, inverse = rng.normal(0, 100, size), np.linalg.inv(factor)
     draws = mean + shape.rvs(4000, rng).reshape(4, 1000, size) @ factor.T
     constant = log_evidence - np.log(np.diag(factor)).sum()
-    return Run(draws, lambda x: shape.logpdf((x - mean) @ inverse.T) + constant)
+    return Run(draws, lambda x: shape.logpdf((x - mean) @ inverse.T) + constant, 1)
 
 
 @pytest.mark.parametrize("size", [1, 5, 100])

@@ -112,7 +112,9 @@ def test_the_log_of_a_ratio_is_integrated_as_a_normal_slope_and_can_be_stated_ag
     normal = fitted("Normal(-0.51, 0.21)")
     assert fitted(HAZARD_RATIO.to_bambi("log")).interval() == pytest.approx(normal.interval())
     gamma = fitted(mp.Prior("Gamma(20, 30)").to_bambi("log"))
-    assert fitted(dict(gamma.sources.priors)["sex[m]"]).interval() == pytest.approx(gamma.interval())
+    assert fitted(dict(gamma.sources.priors)["sex[m]"]).interval() == pytest.approx(
+        gamma.interval()
+    )
 
 
 @both

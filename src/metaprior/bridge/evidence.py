@@ -18,8 +18,6 @@ from scipy import linalg, optimize, special
 
 from metaprior.priors.arrays import Floats
 
-LEADING = 20
-"""Correlations are matched with this many parameters only. More would add mostly noise."""
 LEAST_OVERLAP = 0.01
 """With less, a few draws make the estimate, and its error cannot be told from them."""
 _IMPOSSIBLE = 1e12
@@ -31,6 +29,8 @@ class Run:
     """(chains, draws, parameters), unconstrained. Group effects and their like come last."""
     log_density: Callable[[Floats], Floats]
     """Of (points, parameters), up to a constant that all runs share."""
+    leading: int
+    """Only correlations with so many of the first parameters are matched. More would add noise."""
 
     @cached_property
     def _warp(self) -> tuple[Floats, Floats, Floats]:
@@ -40,18 +40,20 @@ class Run:
         """
         draws = self.draws[:, : self.draws.shape[1] // 2].reshape(-1, self.draws.shape[-1])
         mean = draws.mean(axis=0)
-        scores = np.linalg.qr((draws - mean)[:, :LEADING])
+        scores = np.linalg.qr((draws - mean)[:, : self.leading])
         lead = scores.Q * np.sign(np.diag(scores.R)) * np.sqrt(len(draws))
         columns = (draws - mean).T @ lead / len(draws)
-        return mean, columns, (draws - mean - lead @ columns.T)[:, LEADING:].std(axis=0)
+        return mean, columns, (draws - mean - lead @ columns.T)[:, self.leading :].std(axis=0)
 
     @cached_property
     def scores(self) -> Floats:
         """The second half of each chain, standardised."""
         mean, columns, sds = self._warp
         apart = (self.draws[:, self.draws.shape[1] // 2 :] - mean).reshape(-1, len(mean))
-        lead = linalg.solve_triangular(columns[:LEADING], apart[:, :LEADING].T, lower=True).T
-        return np.hstack([lead, (apart - lead @ columns.T)[:, LEADING:] / sds])
+        lead = linalg.solve_triangular(
+            columns[: self.leading], apart[:, : self.leading].T, lower=True
+        ).T
+        return np.hstack([lead, (apart - lead @ columns.T)[:, self.leading :] / sds])
 
     @cached_property
     def heights(self) -> Floats:
@@ -60,8 +62,8 @@ class Run:
 
     def at(self, scores: Floats) -> Floats:
         mean, columns, sds = self._warp
-        points = mean + scores[:, :LEADING] @ columns.T
-        points[:, LEADING:] += scores[:, LEADING:] * sds
+        points = mean + scores[:, : self.leading] @ columns.T
+        points[:, self.leading :] += scores[:, self.leading :] * sds
         return self.log_density(points) + np.log(np.diag(columns)).sum() + np.log(sds).sum()
 
 

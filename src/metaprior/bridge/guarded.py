@@ -12,6 +12,7 @@ import numpy as np
 import nutpie
 import pymc as pm
 import xarray as xr
+from bambi.backend.pymc import _posterior_samples_to_idata
 from bambi.backend.utils import noncentered_default_for
 from pymc.backends.arviz import patch_nutpie_idata
 
@@ -76,11 +77,31 @@ class GuardedModel(bambi.Model):
         """
         if not self.built:
             self.build()
-        if not choices_in(self.backend.model):
-            return _with_kept(super().fit(*arguments, **options))
-        options = dict(zip(_FIT_ARGUMENTS, arguments, strict=False)) | options
-        if options.get("inference_method") in ("vi", "laplace"):
-            raise MetapriorError("A normal approximation cannot follow a sharp mixture. Use NUTS.")
+        named = dict(zip(_FIT_ARGUMENTS, arguments, strict=False)) | options
+        method = named.get("inference_method")
+        if choices_in(self.backend.model):
+            if method in ("vi", "laplace"):
+                raise MetapriorError("A normal approximation cannot follow this mixture. Use NUTS.")
+            return self._fit_pieces(named)
+        if method == "laplace":
+            return self._fit_laplace(named)
+        return _with_kept(super().fit(*arguments, **options))
+
+    def _fit_laplace(self, options: dict[str, Any]) -> Any:
+        """Bambi's own takes each computed variable for a further parameter, and stops."""
+        pymc = self.backend.model
+        found = pm.find_MAP(model=pymc, progressbar=options.get("progressbar", True))
+        mode = {value.name: found[value.name] for value in pymc.value_vars}
+        draws = np.random.default_rng(options.get("random_seed")).multivariate_normal(
+            np.concatenate([np.ravel(value) for value in mode.values()]),
+            np.linalg.inv(pm.find_hessian(mode, model=pymc)),
+            options.get("draws", 1000),
+        )
+        idata = _posterior_samples_to_idata(draws, pymc)
+        omit, include = options.get("omit_offsets", True), options.get("include_response_params")
+        return _with_kept(self.backend._clean_results(idata, omit, include))
+
+    def _fit_pieces(self, options: dict[str, Any]) -> Any:
         seed = options.get("random_seed")
         if seed is not None and not isinstance(seed, int):
             seed = int(np.random.default_rng(seed).integers(2**31))

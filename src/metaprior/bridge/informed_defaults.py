@@ -76,8 +76,8 @@ def _coefficients(
     chosen = _distinct(whole, np.append(unset, np.zeros(constant.shape[1], dtype=bool)))
     about, counts = combinations(whole, chosen), _counts(model)
     if counts and chosen.any():
-        design = Design(tuple(terms), tuple(terms), matrix, _offset(model), {})
-        usual = count_defaults.coefficients(counts, design, about, chosen, _group_sd(model, spread))
+        tau = _group_sd(model, spread)
+        usual = count_defaults.coefficients(counts, _design(model), about, chosen, tau)
     else:
         usual = dict.fromkeys(np.flatnonzero(chosen).tolist(), _normal(0, WIDE * spread))
         if about.level is not None:
@@ -147,10 +147,15 @@ def level_of(model: bambi.Model) -> tuple[float, float]:
     spread = max(float(np.std(y)), least) if link == "identity" else 1.0
     if isinstance(family, Reported) and isinstance(family.response, Estimates):
         # Weighted, so that a study that says nothing moves neither.
-        seen = Spread.of(family.response, _offset(model), tame=False)
+        seen = Spread.of(family.response, _design(model), tame=False)
         spread = max(float(np.hypot(seen.sd, seen.error)), least)
     weights = np.ones(len(y)) / ((variance + spread**2) if spread else 1)
     return float(np.average(y, weights=weights) - _offset(model).mean()), spread
+
+
+def _design(model: bambi.Model) -> Design:
+    terms, matrix = design_of(parent_of(model))
+    return Design(tuple(terms), tuple(terms), matrix, _offset(model), {})
 
 
 def _offset(model: bambi.Model) -> Floats:

@@ -91,7 +91,7 @@ def _coefficients(spec: Specification) -> dict[str, Any]:
 
 def _predictor(spec: Specification) -> tuple[float, float]:
     """A typical value of the linear predictor, and a sizeable change in it."""
-    seen = Spread.of(spec.response, spec.design.offset, tame=True)
+    seen = Spread.of(spec.response, spec.design, tame=False)
     level = np.median(spec.response.y - spec.design.offset)
     return float(level), float(np.hypot(seen.sd, seen.error)) or 1.0
 

@@ -26,6 +26,8 @@ from metaprior.errors import ConvergenceError, MetapriorError
 from metaprior.priors.arrays import Floats, Integers
 
 MOST_RUNS = 64
+MOST_LEADING = 20
+"""How many parameters' correlations a few thousand draws can tell."""
 WEIGHT_DRAWS = 1600
 """Each piece's weight has to be known as well as so many independent draws would tell it."""
 NEGLIGIBLE = 1e-4
@@ -56,14 +58,14 @@ def sample_pieces(
     It raises ConvergenceError if a piece that matters has not converged or cannot be weighed.
     """
     rng, trees, runs = np.random.default_rng(seed), [], []
-    order = _small_variables_first(model, compiled)
+    order, leading = _small_variables_first(model, compiled)
     for data in _combinations(choices_in(model)):
         chosen = compiled.with_data(**data)
         options = options_of(attempt, int(rng.integers(2**31)), progress)
         tree = nutpie.sample(chosen, store_unconstrained=True, **options)
         draws = tree["sample_stats"]["unconstrained_draw"].to_numpy()[..., order]
         trees.append(tree)
-        runs.append(Run(draws, partial(_log_density, chosen, np.argsort(order))))
+        runs.append(Run(draws, partial(_log_density, chosen, np.argsort(order)), leading))
     return _mixed(trees, _weights(runs, [convergence(tree) for tree in trees]), rng)
 
 
@@ -78,9 +80,12 @@ def _combinations(choices: Sequence[Choice]) -> Iterator[dict[str, Integers]]:
     return map(dict, product(*ways))
 
 
-def _small_variables_first(model: pm.Model, compiled: Any) -> Integers:
-    sizes = [prod(compiled.shapes[value.name]) for value in model.value_vars]
-    return np.argsort(np.repeat(sizes, sizes), kind="stable")
+def _small_variables_first(model: pm.Model, compiled: Any) -> tuple[Integers, int]:
+    """An order of the parameters, and how many of them are no group effects or their like."""
+    sizes = np.array([prod(compiled.shapes[value.name]) for value in model.value_vars])
+    counts = np.cumsum(np.sort(sizes))
+    leading = counts[counts <= MOST_LEADING].max(initial=1)
+    return np.argsort(np.repeat(sizes, sizes), kind="stable"), int(leading)
 
 
 def _log_density(compiled: Any, order: Integers, points: Floats) -> Floats:

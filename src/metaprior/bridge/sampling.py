@@ -3,14 +3,10 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from time import perf_counter
 from typing import Any
 
 import numpy as np
-import nutpie
-import pymc as pm
 from arviz_stats.base import array_stats
-from pymc.backends.arviz import patch_nutpie_idata
 
 from metaprior.errors import ConvergenceError, MetapriorError
 
@@ -118,24 +114,3 @@ def until_converged(run: Callable[[Attempt], Any], attempts: tuple[Attempt, ...]
         f"NUTS did not converge in {len(attempts)} attempts with ever safer settings: {faults}. "
         "Give the SDs and coefficients tighter priors, or drop a term that the data cannot inform."
     )
-
-
-def sample(
-    model: pm.Model,
-    *,
-    seed: int | None = None,
-    progress: bool = True,
-    initvals: dict[str, Any] | None = None,
-    attempts: tuple[Attempt, ...] = ATTEMPTS,
-) -> Any:
-    """Converged draws as a DataTree, or else a ConvergenceError."""
-    check_seed(seed)
-    compiled = nutpie.compile_pymc_model(model, initial_points=initvals)
-
-    def run(attempt: Attempt) -> Any:
-        start = perf_counter()
-        idata = nutpie.sample(compiled, **options_of(attempt, seed, progress))
-        patch_nutpie_idata(idata, model, perf_counter() - start)
-        return idata
-
-    return until_converged(run, attempts)

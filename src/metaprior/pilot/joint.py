@@ -57,11 +57,6 @@ class Carried:
     likelihood: Likelihood | None
     """Roughly, the main study's for the equations' left sides."""
 
-    sharp = False
-
-    def missed_modes(self, idata: Any) -> list[str]:
-        return []
-
     @cached_property
     def frame(self) -> tuple[Floats, Floats]:
         """The carried values are `mean + factor @ pilot_scores`.
