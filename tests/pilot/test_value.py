@@ -12,6 +12,7 @@ from scipy import stats
 
 import metaprior as mp
 from metaprior.pilot.mortality import annual_mortality
+from metaprior.pilot.prediction import linear_predictors
 from metaprior.pilot.scores import auc, scores_of
 
 FORMULA = "y ~ x + z + species"
@@ -187,6 +188,20 @@ def test_a_new_plot_gets_an_effect_from_the_plots_distribution(deaths):
     for plot, p, error in ((10, 1 - np.exp(-0.4), 1e-9), (77, new, 0.003)):
         measures = scores_of(*deaths, row.assign(plot=plot)).measures
         assert measures["Brier score"] == pytest.approx(0.3 * (1 - p) ** 2 + 0.7 * p**2, abs=error)
+
+
+def test_a_new_groups_line_turns_about_the_mean_year():
+    table = MAIN.eval("year = 2000 + x")
+    model, ones = mp.informed_model("y ~ 1 + (year|species)", table), np.ones(2000)
+    sds = {"1|species_sigma": 2 * ones, "year|species_sigma": 0.5 * ones}
+    fit = as_fit({"Intercept": 0 * ones} | sds)
+    effects = (("chain", "draw", "species__factor_dim"), np.zeros((4, 500, 3)))
+    fit["posterior"] = (
+        fit["posterior"].to_dataset().assign(dict.fromkeys(["1|species", "year|species"], effects))
+    )
+    rows = pd.DataFrame({"year": table["year"].mean() + np.array([0, 3]), "species": "new"})
+    ((_, values),) = linear_predictors(model.parameters["mu"], fit, rows, np.random.default_rng(0))
+    np.testing.assert_allclose(values.std(axis=0), [2, 2.5], rtol=0.05)
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ import pandas as pd
 
 from metaprior.bridge.coordinates import label_of
 from metaprior.bridge.informed_data import explained
+from metaprior.bridge.lines import turning_terms
 from metaprior.errors import MetapriorError
 from metaprior.pilot.study import draws_of, sd_label
 from metaprior.priors.arrays import Floats, Integers, slices
@@ -30,8 +31,7 @@ def linear_predictors(
     with explained(table):
         common = part.design.common and part.design.common.evaluate_new_data(table)
         groups = [
-            (np.reshape(term.term.expr.eval_new_data(table), (len(table), -1)), term)
-            for term in part.group_specific_terms.values()
+            (_moderators(term, part, table), term) for term in part.group_specific_terms.values()
         ]
     if common and not np.isfinite(common.design_matrix).all():
         raise MetapriorError("A term is not a finite number in the new rows. Look for a log of 0.")
@@ -58,6 +58,15 @@ def group_labels(term: Any, table: pd.DataFrame) -> pd.Index:
         return pd.Index([""] * len(table))
     cells = zip(*(map(folded, table[name]) for name in names), strict=True)
     return pd.Index(["\n".join(row) for row in cells])
+
+
+def _moderators(term: Any, part: Any, table: pd.DataFrame) -> Floats:
+    """What a group term's effects multiply. A new group's line turns where the model's do."""
+    x = np.reshape(term.term.expr.eval_new_data(table), (len(table), -1))
+    if not any(term is slope for _, *slopes in turning_terms(part) for slope in slopes):
+        return x
+    new = ~group_labels(term, table).isin(group_labels(term, part.spec.data))
+    return x - np.outer(new, np.mean(term.predictor, axis=0))
 
 
 def _effects(
