@@ -137,8 +137,9 @@ def importance_fit(model, rng, draws=4000):
         if model.joint:
             prior = special.logsumexp(parts(beta), axis=1)
         else:
-            mu, sigma = (np.array([t.prior.args[k] for t in terms]) for k in ("mu", "sigma"))
-            prior = -0.5 * (((beta - mu) / sigma) ** 2).sum(axis=1)
+            values = beta @ np.vstack([term.prior.dist.rows for term in terms]).T
+            priors = [each for term in terms for each in term.prior.dist.priors]
+            prior = sum(each.logpdf(v) for each, v in zip(priors, values.T, strict=True))
         hazards = np.exp(beta @ x.T + offset)
         return prior + np.log(-np.expm1(-hazards[:, died])).sum(1) - hazards[:, ~died].sum(1)
 

@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from pilot.exact import pilot_priors
+from pilot.exact import as_fit, pilot_priors
 from pilot.scenes import count_priors, heights, intervals, outcomes, plants, refusal, visits
 
+import metaprior as mp
 from metaprior.pilot.columns import size_gap
 from metaprior.pilot.units import MANY
 
@@ -104,6 +105,24 @@ def test_another_range_is_carried(old, new):
 def test_a_moderator_may_account_for_a_larger_outcome():
     pilot, main = study([0, 1, 2], slope=3), study([0, 1, 2, 10, 50, 100], 1, slope=3)
     assert refusal("y ~ x", main, pilot_priors("y ~ x", pilot, 1000)) is None
+
+
+def test_one_wild_outcome_is_not_other_units():
+    clean = plants(np.random.default_rng(0), 30)
+    wild = clean.assign(y=[9999, *clean["y"][1:]])
+    for pilot, main in ((clean, wild), (wild, clean)):
+        assert refusal("y ~ 1", main, pilot_priors("y ~ 1", pilot, 1000)) is None
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "refused"),
+    [((2, 1), (0.2, 0.1), False), ((0.3, 0.1), (2.5, 3), False), ((20, 1), (200, 10), True)],
+)
+def test_estimates_are_held_against_their_errors(old, new, refused):
+    pilot, main = (pd.DataFrame([row], columns=["y", "se"]) for row in (old, new))
+    draws = as_fit({"Intercept": np.random.default_rng(0).normal(*old, 1000)})
+    priors = mp.from_pilot(mp.informed_model("est(y, se) ~ 1", pilot), draws)
+    assert (refusal("est(y, se) ~ 1", main, priors) is not None) == refused
 
 
 def test_an_outcome_from_another_origin():

@@ -21,7 +21,7 @@ from metaprior.pilot.joint import Carried, spread_scale
 from metaprior.pilot.mapping import mapped, require_same_outcome
 from metaprior.pilot.normals import Normals, fit_normals
 from metaprior.pilot.rough import rough_fit
-from metaprior.pilot.scale import observed, spread_of, unit_of_level
+from metaprior.pilot.scale import observed, spread_of, typical, unit_of_level
 from metaprior.pilot.study import Study, coefficient_draws, draws_of, spreads_of, study_of
 from metaprior.pilot.translation import Translation
 from metaprior.pilot.units import Pair, require_common_columns, require_common_level
@@ -54,7 +54,7 @@ class PilotPriors(JointPriors):
     """Whether the user gave the level a `tau`, which then covers a group term's effects too."""
     variation: str
     """How the studies may differ, in words."""
-    mean: float | None
+    typical: float | None
     """Of the pilot's outcomes, to tell if the main study's are in other units."""
     unit: float
     """A sizeable change in the pilot's linear predictor."""
@@ -78,7 +78,7 @@ class PilotPriors(JointPriors):
         return pd.DataFrame(self.informative.covariance, self._names, self._names)
 
     def save(self, path: Where) -> None:
-        """Write these priors as JSON. The file holds the pilot's table, without its outcome."""
+        """Write these priors as JSON. The file holds the pilot's table, without its outcomes."""
         storage.save(vars(self), path)
 
     @staticmethod
@@ -96,7 +96,7 @@ class PilotPriors(JointPriors):
         pair = Pair(
             self.study,
             self.informative.mapped(np.eye(len(self._names))[:count]),
-            self.mean,
+            self.typical,
             self.unit,
             main,
             model,
@@ -250,7 +250,7 @@ def from_pilot(
         sds,
         level_was_given(tau, taus),
         described(tau, taus),
-        float(observed(model).mean()),
+        typical(model, observed(model)),
         spread_of(model),
         translation,
     )

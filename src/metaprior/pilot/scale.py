@@ -49,6 +49,21 @@ def observed(model: bambi.Model) -> Floats:
     return values / np.maximum(trials, 1)
 
 
+def typical(model: bambi.Model, values: Floats) -> float:
+    """The median size of `observed` values, or their median if they are logs.
+
+    One wild row hardly moves it. Zeros are left out, since they are the same in any units.
+    """
+    if are_logs(model):
+        return float(np.median(values))
+    return float(np.median(np.abs(values[values != 0]))) if values.any() else 0.0
+
+
+def are_logs(model: bambi.Model) -> bool:
+    """Whether the `observed` values are logs, as for `log(y)`, and unlike under a log link."""
+    return link_of(model) == "identity" and log_unit(model) is not None
+
+
 def offset_of(model: bambi.Model) -> Floats:
     """Each row's offset, without the exposure of `rate(...)`."""
     offsets = [np.ravel(term.data) for term in parent_of(model).offset_terms.values()]

@@ -27,7 +27,7 @@ from metaprior.priors.storage import (
 
 KIND = "pilot"
 VERSION = 2
-"""Version 2 adds `variation` and `mean`. In both versions the mixtures already include `tau`."""
+"""Version 2 adds `variation` and `typical`. In both, the mixtures already include `tau`."""
 
 
 def save(fields: Mapping[str, Any], path: Where) -> None:
@@ -68,6 +68,7 @@ def load(path: Where) -> dict[str, Any]:
         levels = {name: dict(pairs) for name, pairs in said["levels"].items()}
         translation = Translation(**said | {"levels": levels, "alike": tuple(said["alike"])})
         translation.require_valid(study)
+        typical = saved["typical"] if saved["version"] > 1 else None
         size = len(study.design.columns) + len(saved["spreads"])
         return {
             "study": study,
@@ -78,7 +79,7 @@ def load(path: Where) -> dict[str, Any]:
             "sds": saved["sds"],
             "has_tau": bool(saved["has_tau"]),
             "variation": _variation(saved),
-            "mean": None if saved.get("mean") is None else finite("mean", saved["mean"]),
+            "typical": None if typical is None else finite("typical", typical),
             "unit": finite("unit", saved["unit"]),
             "translation": translation,
             "others": {

@@ -13,13 +13,23 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from metaprior.bridge.families import Reported
 from metaprior.bridge.informed_data import link_of
 from metaprior.errors import MetapriorError, listed
 from metaprior.pilot import columns
 from metaprior.pilot.correspondence import Correspondence, correspond
 from metaprior.pilot.normals import Normals
 from metaprior.pilot.rough import Rough
-from metaprior.pilot.scale import POWERS, has_units, log_unit, observed, offset_of, spread_of
+from metaprior.pilot.scale import (
+    POWERS,
+    are_logs,
+    has_units,
+    log_unit,
+    observed,
+    offset_of,
+    spread_of,
+    typical,
+)
 from metaprior.pilot.study import Study
 from metaprior.pilot.translation import Translation, example
 from metaprior.priors.arrays import Floats
@@ -35,6 +45,9 @@ _CONTRADICTED = 7.0
 _RATE_MOVED = np.log(3.5)
 """Between years or sites, a rate seldom changes by more; between weeks and months, by 4.35."""
 _CHANCE = 0.001
+_ERRORS = 3.0
+_QUARTILE = 0.674
+"""The median size of normal values around 0, in SDs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +57,8 @@ class Pair:
     pilot: Study
     coefficients: Normals
     """The pilot's."""
-    mean: float | None
-    """Of the pilot's `observed` outcomes. A file of format 1 lacks it."""
+    typical: float | None
+    """Of the pilot's outcomes. A file of format 1 lacks it."""
     spread: float
     """The pilot's `spread_of`."""
     main: Study
@@ -73,13 +86,14 @@ class Pair:
         return self.pilot.design.matrix @ self.coefficients.mean + self.pilot.offset.offset
 
     @property
-    def old_mean(self) -> float:
-        """The mean of the pilot's outcomes, or else of its fitted values."""
-        if self.mean is not None:
-            return self.mean
+    def old_size(self) -> float:
+        """The pilot's typical outcome, or else what its fitted values suggest."""
+        if self.typical is not None:
+            return self.typical
         if link_of(self.model) == "log":
-            return float(np.exp(self.fitted).mean())
-        return float(self.fitted.mean()) ** (1 / POWERS.get(link_of(self.model), 1))
+            return typical(self.model, np.exp(self.fitted))
+        size = typical(self.model, self.fitted) ** (1 / POWERS.get(link_of(self.model), 1))
+        return max(size, _QUARTILE * self.spread) if has_units(self.model) else size
 
 
 def require_common_columns(pair: Pair) -> None:
@@ -219,16 +233,18 @@ def _level_change(pair: Pair, equations: Correspondence) -> tuple[float, float]:
 
 def _outcome_gap(pair: Pair, equations: Correspondence) -> float | None:
     """The log of the factor between the outcomes, if it looks like one between units."""
-    model, values = pair.model, observed(pair.model)
+    model, unit = pair.model, log_unit(pair.model)
+    old, new = pair.old_size, typical(model, observed(model))
+    if unit and are_logs(model):
+        gap = unit * (new - old)
+    elif old and new:
+        gap = float(np.log(new / old))
+    else:
+        return None
     if has_units(model):
-        return _gap_in_units(pair, equations, values)
-    unit = log_unit(model)
+        return gap if _are_other_units(pair, equations, gap) else None
     if unit is None and link_of(model) not in POWERS:
         return None
-    if unit and link_of(model) == "identity":
-        gap = unit * (values.mean() - pair.old_mean)
-    else:
-        gap = np.log(abs(values.mean() / pair.old_mean))
     if abs(gap) < MANY:
         return None
     if unit is None or pair.rough is None:
@@ -240,32 +256,31 @@ def _outcome_gap(pair: Pair, equations: Correspondence) -> float | None:
     return float(gap) if unexplained else None
 
 
-def _gap_in_units(pair: Pair, equations: Correspondence, values: Floats) -> float | None:
-    """Other units change the mean and the SD together, and no moderator accounts for either."""
-    fitted, mean, sd = pair.fitted, values.mean(), spread_of(pair.model)
+def _are_other_units(pair: Pair, equations: Correspondence, size: float) -> bool:
+    """Other units change the size and the SD together, and no moderator accounts for either."""
+    if abs(size) < FEW:
+        return False
+    fitted, values, sd = pair.fitted, observed(pair.model), spread_of(pair.model)
     carried, free = equations.split(pair.main.design.matrix)
     predicted = carried @ pair.expected(equations).mean + offset_of(pair.model)
     predicted += free @ np.linalg.lstsq(free, values - predicted)[0]
     expected_sd = np.sqrt(predicted.var() + max(pair.spread**2 - fitted.var(), 0))
-    sizes = np.hypot(mean, sd), np.hypot(pair.old_mean, pair.spread)
-    if not min(sizes) > 0:
-        return None
-    size = float(np.log(sizes[0] / sizes[1]))
-    if not min(sd, expected_sd) > 0:
-        return size if abs(size) > MANY else None
-    if abs(size) > MANY and columns.far_apart(mean, predicted.mean(), sd, expected_sd):
-        return size
+    many, means = abs(size) > MANY, (values.mean(), predicted.mean())
+    if many and columns.far_apart(*means, sd, expected_sd):
+        return True
+    # Near 0, as for a difference, the size is only the SD again.
+    off_zero = abs(values.mean()) > sd and abs(fitted.mean()) > pair.spread
+    if isinstance(pair.model.family, Reported) or not min(sd, expected_sd) > 0:
+        # One row has no SD, and an estimate's error goes with its study's size.
+        apart = abs(means[0] - means[1]) > _ERRORS * np.hypot(sd, expected_sd)
+        return bool(many and off_zero and apart)
     spread = np.log(sd / expected_sd)
-    if min(abs(size), spread * np.sign(size)) < FEW:
-        return None
+    if spread * np.sign(size) < FEW:
+        return False
     freedom = (max(len(rows) - 1, 1) for rows in (values, fitted))
     below = special.fdtr(*freedom, np.exp(2 * spread))
-    beyond_chance = min(below, 1 - below) < _CHANCE
-    # Near 0, as for a difference, the size is only the SD again.
-    off_zero = abs(mean) > sd and abs(pair.old_mean) > pair.spread
-    if abs(size) > MANY:
-        return size if beyond_chance or off_zero else None
-    return size if beyond_chance and off_zero else None
+    signs = min(below, 1 - below) < _CHANCE, off_zero
+    return any(signs) if many else all(signs)
 
 
 def _times(gap: float) -> str:
