@@ -32,6 +32,7 @@ def with_row(table, **cells):
         ("Volume (L)", 0.5, 2, "'effort'|covariates"),
         ("trap", "Fukui", "minnow", "'gear'|covariates"),
         ("is_blank", True, False, "control"),
+        ("tow", 12.5, 30, "pools"),
         ("Jahr", 2020, 2021, "pools"),
         ("flag", "x", None, "pools"),
     ],
@@ -51,6 +52,7 @@ def test_a_column_that_differs_only_between_sites_is_refused_by_its_name(catches
     for tables in [
         (by_site(catches, "taxon"), pcr),
         (by_site(catches, "trap nights"), pcr),
+        (by_site(catches, "n"), pcr),
         (catches, by_site(pcr, "volume")),
         (catches, by_site(pcr, "effort")),
         (catches, pcr, by_site(covariates, "effort"), "salinity"),

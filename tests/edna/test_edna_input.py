@@ -128,6 +128,7 @@ K, N = [[1, 0], [2, np.nan], [3, 3]], [[3, 3], [3, np.nan], [3, 3]]
         ('"","V1","V2","V3"\n"1",3,0,NA\n"2",NA,NA,NA\n"3",1,2,3\n', [1, 3]),
         ("0,1,2\n3.0,0.0,\n,,\n1.0,2.0,3.0\n", [1, 3]),
         ("Crabs;;;\n\nSite;1;2;3\nBay;3;0;\n;;;\nCreek;;;\nDock;1;2;3\n;;;\n", ["Bay", "Dock"]),
+        ("site,s1,s2,s3,Remarks\nBay,3,0,,torn\nCreek,,,,dry\nDock,1,2,3,\n", ["Bay", "Dock"]),
         ("plot,s1,s2,s3\n7,3,0,NA\n8,NA,NA,NA\n9,1,2,3\n", [7, 9]),
         ("1,2,3\n3,0,NA\n,,\nNA,NA,NA\n1,2,3\n,,\n", [1, 3]),
         ("V1\tV2\tV3\nBay\t3\t0\tNA\nCreek\tNA\tNA\tNA\nDock\t1\t2\t3\n", ["Bay", "Dock"]),
@@ -156,6 +157,7 @@ def test_matrices_that_do_not_match_are_refused(tmp_path):
         ((pd.DataFrame(COUNT, columns=["trap1", "trap2", "seine1"]), K, N), "'seine1'"),
         ((pd.DataFrame(COUNT, columns=[2019, 2020, 2021]), K, N), "2020"),
         ((COUNT, pd.DataFrame(K, columns=["A", "Field blank"]), N), "'Field blank'"),
+        ((pd.DataFrame(COUNT, ["Bay", None, "Dock"]), K, N), "site 2 has no name"),
         ((bare, K, N), "column names"),
     ]:
         with pytest.raises(mp.MetapriorError, match=message):

@@ -25,7 +25,8 @@ DATE = r"\b(date|datetime|timestamp|day|doy|time)\b"
 EFFORT = (
     r"effort|\b(soak|duration|hours?|hrs?|h|minutes?|mins?|seconds|nights?|days|area|swept|distance"
     r"|volume|vol|lit(re|er)s|ml|traps|nets|pots|hooks|hauls|tows|sets|passes|exposure|offset"
-    r"|(tow|net|transect|reach|haul) (length|time)|(fishing|filter|search) time)\b"
+    r"|(tow|net|transect|reach|haul) (length|time)|(fishing|filter|search) time|samples|visits)\b"
+    r"|^(n|replicates)$"
 )
 METHOD = (
     r"gear|\b(method|protocol|device|equipment|mesh|bait|assay|marker|primers?|locus|kit|pore"
@@ -170,7 +171,8 @@ def _is_serial(column: pd.Series, sites: pd.Series) -> bool:
     cells = column.dropna().astype(object).map(text_of).astype("str")
     if re.fullmatch(SERIAL, words(column.name)):
         numbered = cells.str.contains(r"\d").all()
-        return bool(numbered or cells.str.len().max() == 1 or cells.is_unique)
+        measured = column.dtype.kind == "f" and (column % 1 > 0).any()
+        return bool(numbered or cells.str.len().max() == 1 or cells.is_unique) and not measured
     return bool(re.search(r"\b(id|barcode)$", words(column.name)) and cells.is_unique)
 
 

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from metaprior.edna.columns import CONTROL, EFFORT, SPECIES, words
+from metaprior.edna.columns import CONTROL, REMARKS, SPECIES, words
 from metaprior.errors import MetapriorError, counted
 from metaprior.tables.labels import folded, matching_columns, text_of
 from metaprior.tables.numbers import NO_NUMBER, read_numbers
@@ -90,7 +90,7 @@ def _read(matrix: Matrix, name: str, options: ReadOptions) -> pd.DataFrame:
 
 def _samples(matrix: pd.DataFrame, name: str) -> pd.DataFrame:
     """With any site names as the index, and a column a sample."""
-    frame = _named(matrix)
+    frame = _named(matrix.loc[:, [not re.fullmatch(REMARKS, words(label)) for label in matrix]])
     # Beside numbered samples, a column without a number holds site names if it is the first.
     numbered = [bool(re.search(r"\d", str(label))) for label in frame.columns]
     if any(numbered) and not numbered[0] and isinstance(frame.index, pd.RangeIndex):
@@ -115,7 +115,7 @@ def _no_samples(labels: list) -> list:
         year = re.search(r"(?<!\d)(19|20)\d\d(?!\d)", str(label))
         # Samples that are numbered from 1 pass through the years' numbers at 1900.
         other_year = year is not None and year[0] not in str(labels[0]) and len(labels) < 1900
-        told = re.search(f"^({MARGIN})$|{CONTROL}|{SPECIES}|{EFFORT}|year", words(label))
+        told = re.search(f"^({MARGIN})$|{CONTROL}|{SPECIES}|effort|year", words(label))
         return bool(other_year or told)
 
     unlike = []
@@ -150,6 +150,10 @@ def _aligned(frames: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
                 f"`{name}` has {counted(len(frame), 'site')} and `pcr_n` has {size}, so site "
                 f"{min(len(frame), size) + 1} has no match. Give every site a row in each matrix, "
                 "filled with NA where it has no samples."
+            )
+        if frame.index.hasnans:
+            raise MetapriorError(
+                f"In `{name}`, site {frame.index.isna().argmax() + 1} has no name. Fill it in."
             )
         own = list(map(folded, frame.index))
         if any(own == [str(i + first) for i in range(size)] for first in (0, 1)):

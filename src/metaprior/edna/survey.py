@@ -96,7 +96,7 @@ def read_survey(
 
     at_catch, at_pcr = np.array(fished)[codes], np.array(sites)[pcr_site]
     count = _amounts(catches, "count", at_catch, whole=whole)
-    effort = np.ones(len(catches))
+    effort: Floats = np.ones(len(catches))
     if matching_columns(catches.columns, "effort"):
         effort = _amounts(catches, "effort", at_catch, whole=False)
         _refuse(catches, effort == 0, at_catch, "a sample with an effort of 0. Take that row out")
