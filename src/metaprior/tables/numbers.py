@@ -128,7 +128,7 @@ def read_numbers(column: pd.Series, mark: Mark = None, *, firm: bool = False) ->
     text = np.array([*(pair == (None, None) for pair in pairs), False])
     twofold = ~np.isnan(by_point) & ~np.isnan(by_comma) & (by_point != by_comma)
     pointed = np.isnan(by_comma) if mark == "," else ~np.isnan(by_point)
-    values: Floats = np.where(pointed, by_point, by_comma)
+    values = np.asarray(np.where(pointed, by_point, by_comma), dtype=float)
     # With nothing to go by, 1.355 is read as any program would, but 1,355 is not guessed.
     ambiguous = twofold & (mark == "?" or (mark is None and np.abs(by_point) > np.abs(by_comma)))
     values[ambiguous] = np.nan
