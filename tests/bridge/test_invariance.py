@@ -1,4 +1,4 @@
-"""Formulas that span one model give one default result, and a row is predicted alike in any batch."""
+"""Equivalent formulas give one default result, and a row is predicted as it was fitted."""
 
 import bambi
 import numpy as np

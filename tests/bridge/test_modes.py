@@ -10,7 +10,7 @@ from scipy import special, stats
 
 import metaprior as mp
 from metaprior.bridge.evidence import Run, log_ratio
-from metaprior.bridge.modes import sample_pieces
+from metaprior.bridge.modes import choices_in, sample_pieces
 from metaprior.bridge.pieces import piece, pieces_of
 from metaprior.bridge.priors import Variable
 from metaprior.bridge.sampling import ATTEMPTS, until_converged
@@ -155,3 +155,18 @@ def test_too_many_modes_are_refused_before_any_sampling():
     table = pd.DataFrame({"y": np.arange(16.0), "arm": list("abcdefgh") * 2})
     with pytest.raises(mp.MetapriorError, match="128 separate modes"):
         mp.informed_model("y ~ arm", table, {"arm": APART}).fit()
+
+
+def test_a_mixture_in_any_of_bambis_own_forms_is_taken_in_pieces_or_refused():
+    table = NEAR_ONE.assign(lab=list("aabbccdd"))
+    sd = mp.Prior("0.5*HalfNormal(0.01) + 0.5*LogNormal(0, 0.1)").to_bambi("log")
+    priors = {"1|lab": bambi.Prior("Normal", mu=0, sigma=sd)}
+    model = mp.informed_model("y ~ (1|lab)", table, priors)
+    apart = bambi.Prior("NormalMixture", w=[0.5, 0.5], mu=[0, 9], sigma=[1, 1])
+    model.set_priors({"Intercept": apart})
+    model.build()
+    assert [choice.count for choice in choices_in(model.backend.model)] == [2, 2]
+    assert pm.draw(model.backend.model["1|lab_sigma"], 50, mode="FAST_COMPILE").min() > 0
+    opaque = bambi.Prior("Mixture", w=[0.5, 0.5], comp_dists=pm.Normal.dist([0, 9]))
+    with pytest.raises(mp.MetapriorError, match="Write it as text"):
+        mp.informed_model("y ~ 1", table, {"Intercept": opaque})

@@ -20,7 +20,7 @@ from metaprior.bridge.coordinates import HIDDEN, Coordinates, label_of, terms_of
 from metaprior.bridge.lines import Lines, turning_terms
 from metaprior.bridge.memory import remember_rows
 from metaprior.bridge.modes import choices_in, require_few_runs, sample_pieces
-from metaprior.bridge.priors import Tensor
+from metaprior.bridge.priors import Tensor, with_our_mixtures
 from metaprior.bridge.sampling import ATTEMPTS, Attempt, check_seed, options_of, until_converged
 from metaprior.errors import MetapriorError
 from metaprior.spec.formula import variable_name
@@ -44,6 +44,11 @@ class GuardedModel(bambi.Model):
         for owner in (self.response_term, *self._terms()):
             if "/" in owner.name:
                 owner.alias = variable_name(owner.name)
+
+    def set_priors(
+        self, priors: Any = None, common: Any = None, group_specific: Any = None
+    ) -> None:
+        super().set_priors(*map(with_our_mixtures, (priors, common, group_specific)))
 
     def build(self) -> None:
         # Bambi makes one term at a time. For now, each gets a prior that makes them all at once.
@@ -90,11 +95,11 @@ class GuardedModel(bambi.Model):
     def _fit_laplace(self, options: dict[str, Any]) -> Any:
         """Bambi's own takes each computed variable for a further parameter, and stops."""
         pymc = self.backend.model
-        found = pm.find_MAP(model=pymc, progressbar=options.get("progressbar", True))
+        found = pm.find_MAP(model=pymc, progressbar=False, jitter=False, return_inferencedata=False)
         mode = {value.name: found[value.name] for value in pymc.value_vars}
         draws = np.random.default_rng(options.get("random_seed")).multivariate_normal(
             np.concatenate([np.ravel(value) for value in mode.values()]),
-            np.linalg.inv(pm.find_hessian(mode, model=pymc)),
+            np.linalg.inv(-pm.find_hessian(mode, model=pymc, negate_output=False)),
             options.get("draws", 1000),
         )
         idata = _posterior_samples_to_idata(draws, pymc)

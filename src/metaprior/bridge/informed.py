@@ -102,7 +102,7 @@ def set_priors(model: InformedModel, priors: Mapping[str, object] | JointPriors 
         if name in chosen:
             raise MetapriorError(f"There are two priors for {name!r}. Take {key!r} out.")
         if _is_bambis_own(model, name, value):
-            chosen[name] = _with_our_mixtures(name, value)
+            chosen[name] = value
         else:
             given[name] = _read(model, key, name, value)
             chosen[name] = _bambi_prior(model, name, given[name])
@@ -144,24 +144,6 @@ def _as_term(key: str) -> str:
         return formulae.model_description(f"0 + {key}").terms[0].name
     except Exception:  # formulae's errors share no base class
         return key
-
-
-def _with_our_mixtures(name: str, value: Any) -> Any:
-    """A prior in Bambi's own form, in which each mixture is one that we sample piece by piece."""
-    if isinstance(value, dict):
-        return {key: _with_our_mixtures(key, prior) for key, prior in value.items()}
-    if not isinstance(value, bambi.Prior):
-        return value
-    if origin := origin_of(value):
-        return term_prior([Hyperprior(origin.prior.distribution, origin.scale)])
-    if value.name == "NormalMixture":
-        return term_prior(coefficient_priors(name, value, 1, IDENTITY))
-    inner = {key: _with_our_mixtures(name, argument) for key, argument in value.args.items()}
-    if origin := origin_of(value.args.get("sigma")):
-        inner["sigma"] = term_prior([sd_prior(name, origin.prior)])
-    outer = copy(value)
-    outer.args = inner
-    return outer
 
 
 def _is_bambis_own(model: bambi.Model, name: str, value: object) -> bool:

@@ -15,14 +15,15 @@ from pymc.logprob.transforms import Transform
 
 from metaprior.bridge.pieces import WHOLE, Choice, piece, pieces_of
 from metaprior.bridge.scores import NormalScores
+from metaprior.errors import MetapriorError
 from metaprior.priors.arrays import Floats
 from metaprior.priors.distribution import Distribution
 from metaprior.priors.families import LOG_FLAT, NORMAL
 from metaprior.priors.links import IDENTITY, Link, working_scale
 from metaprior.priors.mixture import FEW, Mixture
 from metaprior.priors.prior import Prior
-from metaprior.spec.hyperpriors import Hyperprior
-from metaprior.spec.prior_scale import Origin
+from metaprior.spec.hyperpriors import Hyperprior, coefficient_priors, sd_prior
+from metaprior.spec.prior_scale import Origin, origin_of
 
 log = logging.getLogger(__name__)
 
@@ -64,8 +65,35 @@ def term_prior(priors: list[Hyperprior]) -> bambi.Prior:
             " & ".join(dict.fromkeys(p.text() for p in priors)), dist=Stack(tuple(priors))
         )
     if first.distribution is None:
-        return first.foreign
+        return _unless_a_mixture(first.foreign)
     return bambi_prior(first.distribution, first.on, ours=True)
+
+
+def with_our_mixtures(value: Any) -> Any:
+    """Priors in Bambi's own form, in which each mixture is one that we sample piece by piece."""
+    if isinstance(value, dict):
+        return {key: with_our_mixtures(prior) for key, prior in value.items()}
+    if not isinstance(value, bambi.Prior):
+        return value
+    if origin := origin_of(value):
+        return bambi_prior(origin.prior.distribution, origin.scale, ours=True)
+    if value.name == "NormalMixture":
+        return term_prior(coefficient_priors(value.name, value, 1, IDENTITY))
+    outer = copy(_unless_a_mixture(value))
+    outer.args = with_our_mixtures(value.args)
+    # An SD is in natural units, whatever scale its prior came on.
+    if origin_of(value.args.get("sigma")):
+        outer.args["sigma"] = term_prior([sd_prior("sigma", value.args["sigma"])])
+    return outer
+
+
+def _unless_a_mixture(prior: bambi.Prior) -> bambi.Prior:
+    if prior.name in ("Mixture", "NormalMixture"):
+        raise MetapriorError(
+            f"NUTS could miss a mode under this bambi.Prior({prior.name!r}), whose components "
+            "cannot be read. Write it as text, such as '0.8*Normal(0, 1) + 0.2*Normal(3, 1)'."
+        )
+    return prior
 
 
 def in_steps_of(prior: bambi.Prior, step: float) -> bambi.Prior:
