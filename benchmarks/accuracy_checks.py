@@ -3,6 +3,7 @@
 Give a number of data sets for each row, such as 200, for a quicker run.
 """
 
+import shutil
 import sys
 from collections import Counter
 from functools import partial
@@ -12,7 +13,7 @@ import pandas as pd
 from scipy import special
 
 import metaprior as mp
-from benchmarks.harness import print_table
+from benchmarks.harness import in_r, print_table
 from metaprior.analysis.leave_out import REWEIGHTED, refit
 
 ESTIMATES, COUNTS, RATES = "est(y, se) ~ 1", "p(events, n) ~ 1", "rate(events, n) ~ 1"
@@ -131,6 +132,32 @@ def power(runs):
     print_table(["Column that matters", *(f"found in {k} studies" for k in counts)], rows)
 
 
+CLASSICS = """
+suppressMessages({library(metafor); library(metadat)})
+odds <- function(d) escalc("OR", ai = ai, n1i = n1i, ci = ci, n2i = n2i, data = d)
+lapply(list(
+  bcg = escalc("RR", ai = tpos, bi = tneg, ci = cpos, di = cneg, data = dat.bcg),
+  egger2001 = odds(dat.egger2001), li2007 = odds(dat.li2007),
+  raudenbush1985 = dat.raudenbush1985, konstantopoulos2011 = dat.konstantopoulos2011,
+  viechtbauer2021 = escalc("OR", ai = xTi, n1i = nTi, ci = xCi, n2i = nCi,
+                           data = dat.viechtbauer2021),
+  molloy2014 = escalc("ZCOR", ri = ri, ni = ni, data = dat.molloy2014),
+  hackshaw1998 = dat.hackshaw1998, bangertdrowns2004 = dat.bangertdrowns2004
+), function(d) lapply(d, as.vector))
+"""
+
+
+def classics():
+    """Published data sets with all their columns. This needs R, with metafor and metadat."""
+    rows = []
+    for name, table in in_r(CLASSICS).items():
+        check = mp.Model("est(yi, var=vi) ~ 1", table).fit().check()
+        found = {finding.subject: finding.p for finding in check.findings}
+        cells = (", ".join(f"{k} ({p:.2g})" for k, p in d.items()) for d in (found, check.hints))
+        rows.append([f"dat.{name}", *cells])
+    print_table(["Data", "Findings (adjusted p)", "Hints (p)"], rows)
+
+
 def against_refits():
     table, rows = studies(np.random.default_rng(1), 18, labs=0.4), []
     for formula in (ESTIMATES, "est(y, se) ~ year + (1|lab)", "log(value) ~ 1", COUNTS):
@@ -155,6 +182,8 @@ def main(runs=1000):
     against_refits()
     false_alarms(int(runs))
     power(int(SLOW_SHARE * int(runs)))
+    if shutil.which("Rscript"):
+        classics()
 
 
 if __name__ == "__main__":

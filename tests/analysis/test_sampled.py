@@ -40,7 +40,7 @@ def joint(likelihoods, kept, scale=0.7):
 
 
 def test_rows_and_groups_left_out(fit, likelihoods):
-    check, rows = fit.check(nuts_refits=0), np.arange(len(LAB))
+    check, rows = fit.check(nuts_refits=1), np.arange(len(LAB))
     assert fit.method == "nuts"
     for held in check.held_out.values():
         exact = []
@@ -50,6 +50,14 @@ def test_rows_and_groups_left_out(fit, likelihoods):
             exact.append(np.log(odds))
         assert held.log_density == pytest.approx(exact, abs=0.1)
     assert not check.findings
+
+
+def test_what_needs_a_refit_that_is_not_allowed_is_withheld(fit):
+    check = fit.check(nuts_refits=0)
+    labs = check.groups["lab"]
+    assert labs.index[labs["method"] == "rough"].tolist() == ["2"]
+    assert labs.index[labs["log_score"].isna()].tolist() == ["2"]
+    assert "could not be checked" in check.verdict
 
 
 def test_sensitivity_reweights_the_draws(fit, likelihoods):
