@@ -29,7 +29,7 @@ def stated_coefficients(
         level = level_for(term, design.terms, design.matrix, response.y - design.offset)
         return coefficient_priors(key, given[key], count, response.link, level)
 
-    priors = {}
+    priors: dict[int, Hyperprior] = {}
     for term in (term for term in dict.fromkeys(design.terms) if term in given):
         columns = [j for j, owner in enumerate(design.terms) if owner == term]
         priors |= dict(zip(columns, read(term, term, len(columns)), strict=True))

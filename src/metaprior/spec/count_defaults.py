@@ -102,5 +102,5 @@ def _imagined_events(counts: Counts, offset: Floats, loadings: Floats, tau: floa
 
 def _excess_variance(events: Floats, expected: Floats) -> float:
     """A rough tau^2, from how much further the counts scatter than Poisson's would."""
-    excess = ((events - expected) ** 2 - events).sum() / max(expected @ expected, 1.0)
+    excess = ((events - expected) ** 2 - events).sum() / max(float(expected @ expected), 1.0)
     return float(np.log1p(max(excess, 0)))

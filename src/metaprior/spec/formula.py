@@ -262,7 +262,7 @@ def _check(side: Node, allowed: frozenset[str], text: str) -> None:
 
 
 def _unknown_function(call: Node, allowed: frozenset[str], text: str) -> MetapriorError:
-    name = callee(call)
+    name = callee(call) or ""
     lead = f"The formula {text!r} calls {name or 'a value'!r}"
     if name in OUR_SPELLING:
         column = quoted(next(iter(columns_in(call)), "x"))

@@ -141,8 +141,8 @@ def specify(
     _check_keys(priors, design, sd_keys + centred_keys)
 
     # Quadrature needs some variance of a row's own, so a level of single rows needs errors.
-    level_of_rows = heterogeneity == "normal" and isinstance(response, Estimates)
-    row_terms, given = _row_terms(written, priors, level_of_rows and not response.alone)
+    has_errors = isinstance(response, Estimates) and not response.alone
+    row_terms, given = _row_terms(written, priors, has_errors and heterogeneity == "normal")
     groups = tuple(group for group in written if group not in row_terms)
     groups, centred = with_centred_slopes(groups, row_terms, given)
     stated = stated_coefficients(design, given, response)

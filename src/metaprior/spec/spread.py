@@ -43,7 +43,8 @@ class Spread:
         """With `tame`, wild studies are left out. Only then do counts need a spread."""
         if isinstance(response, Counts) and not tame:
             return cls(0.0, 0.0)
-        y, variance = response.y - design.offset, np.zeros(len(response.y))
+        y = response.y - design.offset
+        variance: Floats = np.zeros(len(y))
         if isinstance(response, Counts):
             variance = response.variance
         elif len(response.unit_sds):
@@ -96,8 +97,8 @@ def _weighted(y: Floats, variance: Floats) -> tuple[float, float]:
     for _ in range(200):
         weights = weights / weights.sum()
         apart = y - weights @ y
-        between = weights @ apart**2 / max(1 - weights @ weights, 1e-12)
-        within = weights @ variance
+        between = float(weights @ apart**2) / max(1 - float(weights @ weights), 1e-12)
+        within = float(weights @ variance)
         previous, total = total, max(between, within)
         if abs(total - previous) <= 1e-4 * total:
             break
