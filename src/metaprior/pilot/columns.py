@@ -37,9 +37,9 @@ def spread_gap(one: Floats, other: Floats) -> float | None:
     return float(np.log(new / old)) if old and new else None
 
 
-def far_apart(mean: float, other_mean: float, sd: float, other_sd: float) -> bool:
+def far_apart(one: Floats, other: Floats, sd: float) -> bool:
     """Whether two sets of values seem to be counted from different origins."""
-    return bool(abs(mean - other_mean) > _FAR * max(sd, other_sd) > 0)
+    return bool(abs(one.mean() - other.mean()) > _FAR * sd > 0)
 
 
 def coded_apart(one: Floats, other: Floats) -> bool:

@@ -155,7 +155,7 @@ def _is_rescaled(pair: Pair, name: str, one: Floats, other: Floats) -> bool:
     size, spread = columns.size_gap(one, other), columns.spread_gap(one, other)
     if abs(size) < FEW:
         return False
-    if abs(size) > MANY and columns.far_apart(one.mean(), other.mean(), one.std(), other.std()):
+    if abs(size) > MANY and columns.far_apart(one, other, float(max(one.std(), other.std()))):
         return True
     spread = size if spread is None else spread
     gaps = [size, spread] if spread * size > 0 else [size]
@@ -264,15 +264,15 @@ def _are_other_units(pair: Pair, equations: Correspondence, size: float) -> bool
     carried, free = equations.split(pair.main.design.matrix)
     predicted = carried @ pair.expected(equations).mean + offset_of(pair.model)
     predicted += free @ np.linalg.lstsq(free, values - predicted)[0]
-    expected_sd = np.sqrt(predicted.var() + max(pair.spread**2 - fitted.var(), 0))
-    many, means = abs(size) > MANY, (values.mean(), predicted.mean())
-    if many and columns.far_apart(*means, sd, expected_sd):
+    expected_sd = np.sqrt(predicted.var() + max(pair.spread**2 - float(fitted.var()), 0))
+    many = abs(size) > MANY
+    if many and columns.far_apart(values, predicted, max(sd, expected_sd)):
         return True
     # Near 0, as for a difference, the size is only the SD again.
     off_zero = abs(values.mean()) > sd and abs(fitted.mean()) > pair.spread
     if isinstance(pair.model.family, Reported) or not min(sd, expected_sd) > 0:
         # One row has no SD, and an estimate's error goes with its study's size.
-        apart = abs(means[0] - means[1]) > _ERRORS * np.hypot(sd, expected_sd)
+        apart = abs(values.mean() - predicted.mean()) > _ERRORS * np.hypot(sd, expected_sd)
         return bool(many and off_zero and apart)
     spread = np.log(sd / expected_sd)
     if spread * np.sign(size) < FEW:

@@ -180,7 +180,9 @@ def prior_value(
         precision = precision.assign(money=money, share=money / (fixed_cost + cost * size))
     weight = float(draws_of(fits[0], WEIGHT).mean()) if WEIGHT in fits[0]["posterior"] else None
     scores = _scores(model, fits, tables)
-    return PriorValue(precision, agreement(model, fits[1]), scores, size, weight, *fits, asked)
+    return PriorValue(
+        precision, agreement(model, fits[1]), scores, size, weight, fits[0], fits[1], asked
+    )
 
 
 def _size(model: InformedModel, subjects: float | str | None) -> float:
