@@ -170,3 +170,14 @@ def test_a_mixture_in_any_of_bambis_own_forms_is_taken_in_pieces_or_refused():
     opaque = bambi.Prior("Mixture", w=[0.5, 0.5], comp_dists=pm.Normal.dist([0, 9]))
     with pytest.raises(mp.MetapriorError, match="Write it as text"):
         mp.informed_model("y ~ 1", table, {"Intercept": opaque})
+
+
+@pytest.mark.sampling
+def test_a_mode_far_out_in_a_heavy_tail_is_not_missed_in_silence():
+    """The posterior is near 220, but chains that start in the narrow core stay there."""
+    prior = mp.Prior("0.9*StudentT(3, 0, 0.02) + 0.1*Normal(-50, 1)")
+    with pm.Model() as model:
+        mu = Variable(prior.distribution, IDENTITY, ours=True)("mu")
+        pm.Normal("seen", mu, 30, observed=240)
+    with pytest.raises(mp.ConvergenceError, match="far out"):
+        sample_pieces(model, nutpie.compile_pymc_model(model), ATTEMPTS[0], 1, progress=False)

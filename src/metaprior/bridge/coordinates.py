@@ -83,7 +83,7 @@ class Coordinates:
         terms = tuple(map(copy, terms_of(part)))
         names, matrix = design_of(part)
         places = tuple(np.flatnonzero(np.array(names) == term.name) for term in terms)
-        rows, priors = np.eye(len(names)), {}
+        rows, priors = np.eye(len(names)), dict[int, Hyperprior]()
         # The user's own priors stay as plain variables, unless that would leave a thin ridge.
         ridge = any(zero_is_far(column) for column in matrix.T)
         for term, place in zip(terms, places, strict=True):

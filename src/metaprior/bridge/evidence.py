@@ -21,6 +21,8 @@ from metaprior.priors.arrays import Floats
 LEAST_OVERLAP = 0.01
 """With less, a few draws make the estimate, and its error cannot be told from them."""
 _IMPOSSIBLE = 1e12
+_FAR = np.linspace(-15, 15, 601)
+"""Through sinh, these reach a million SDs out in steps of 5%."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +67,18 @@ class Run:
         points = mean + scores[:, : self.leading] @ columns.T
         points[:, self.leading :] += scores[:, self.leading :] * sds
         return self.log_density(points) + np.log(np.diag(columns)).sum() + np.log(sds).sum()
+
+    def log_missed(self, axis: int) -> float:
+        """The log of the mass beyond the draws over that among them, on lines along one axis."""
+        seen = self.draws[..., axis]
+        values = np.median(seen) + seen.std() * np.sinh(_FAR)
+        beyond, ratios = (values < seen.min()) | (values > seen.max()), []
+        for last in self.draws[:, -1]:
+            points = np.tile(last, (len(values), 1))
+            points[:, axis] = values
+            logs = self.log_density(points) + np.log(np.cosh(_FAR))
+            ratios.append(special.logsumexp(logs[beyond]) - special.logsumexp(logs[~beyond]))
+        return float(np.median(ratios))
 
 
 @dataclass(frozen=True)

@@ -95,7 +95,7 @@ class GuardedModel(bambi.Model):
     def _fit_laplace(self, options: dict[str, Any]) -> Any:
         """Bambi's own takes each computed variable for a further parameter, and stops."""
         pymc = self.backend.model
-        found = pm.find_MAP(model=pymc, progressbar=False, jitter=False, return_inferencedata=False)
+        found = pm.find_MAP(model=pymc, progressbar=False, jitter=False)
         mode = {value.name: found[value.name] for value in pymc.value_vars}
         draws = np.random.default_rng(options.get("random_seed")).multivariate_normal(
             np.concatenate([np.ravel(value) for value in mode.values()]),

@@ -133,7 +133,7 @@ def _distinct(matrix: Floats, unset: np.ndarray) -> np.ndarray:
 def level_of(model: bambi.Model) -> tuple[float, float]:
     """A typical value of the linear predictor, and a sizeable change in it."""
     family, link = model.family, link_of(model)
-    y, variance = outcomes(model)[0], 0.0
+    y, variance = outcomes(model)[0], np.zeros(len(model.data))
     if isinstance(family, Reported):
         y, variance = family.response.y, family.response.variance
     elif family.name in LOG_FAMILIES:
@@ -149,7 +149,7 @@ def level_of(model: bambi.Model) -> tuple[float, float]:
         # Weighted, so that a study that says nothing moves neither.
         seen = Spread.of(family.response, _design(model), tame=False)
         spread = max(float(np.hypot(seen.sd, seen.error)), least)
-    weights = np.ones(len(y)) / ((variance + spread**2) if spread else 1)
+    weights = 1 / (variance + spread**2) if variance.any() else None
     return float(np.average(y, weights=weights) - _offset(model).mean()), spread
 
 

@@ -32,6 +32,8 @@ WEIGHT_DRAWS = 1600
 """Each piece's weight has to be known as well as so many independent draws would tell it."""
 NEGLIGIBLE = 1e-4
 """The weight below which a piece is left out: less than one of the draws."""
+MOST_MISSED = 0.02
+"""The share of the posterior that may seem to lie beyond the draws. Sound runs leave 0.001."""
 ROUGH_R_HAT = 1.1
 """Enough to show that a piece is negligible, when that is so a thousand times over."""
 
@@ -66,7 +68,9 @@ def sample_pieces(
         draws = tree["sample_stats"]["unconstrained_draw"].to_numpy()[..., order]
         trees.append(tree)
         runs.append(Run(draws, partial(_log_density, chosen, np.argsort(order)), leading))
-    return _mixed(trees, _weights(runs, [convergence(tree) for tree in trees]), rng)
+    axes = np.flatnonzero(_in_pieces(model, compiled)[order]).tolist()
+    missed = np.array([max(run.log_missed(axis) for axis in axes) for run in runs])
+    return _mixed(trees, _weights(runs, [convergence(tree) for tree in trees], missed), rng)
 
 
 def _combinations(choices: Sequence[Choice]) -> Iterator[dict[str, Integers]]:
@@ -88,6 +92,12 @@ def _small_variables_first(model: pm.Model, compiled: Any) -> tuple[Integers, in
     return np.argsort(np.repeat(sizes, sizes), kind="stable"), int(leading)
 
 
+def _in_pieces(model: pm.Model, compiled: Any) -> np.ndarray:
+    """Which parameters belong to a variable whose prior is in pieces."""
+    sizes = [prod(compiled.shapes[value.name]) for value in model.value_vars]
+    return np.repeat([hasattr(rv.tag, "choice") for rv in model.free_RVs], sizes)
+
+
 def _log_density(compiled: Any, order: Integers, points: Floats) -> Floats:
     """By the function that nutpie itself calls, which spares a second compilation."""
     function, pointer = compiled.compiled_logp_func.ctypes, ctypes.POINTER(ctypes.c_double)
@@ -101,7 +111,7 @@ def _log_density(compiled: Any, order: Integers, points: Floats) -> Floats:
     return values
 
 
-def _weights(runs: list[Run], diagnostics: list[Convergence]) -> Floats:
+def _weights(runs: list[Run], diagnostics: list[Convergence], missed: Floats) -> Floats:
     if not all(np.ptp(run.draws, axis=1).all() for run in runs):
         raise ConvergenceError("a chain never moved under one piece of a mixture prior")
     reference = max(runs, key=lambda run: np.median(run.heights))
@@ -109,6 +119,9 @@ def _weights(runs: list[Run], diagnostics: list[Convergence]) -> Floats:
     logs = np.array([ratio.value for ratio in ratios])
     total = special.logsumexp(logs)
     most = np.array([ratio.most for ratio in ratios]) - total
+    # One component with a heavy tail cannot be cut, but can have a second mode far out.
+    if (np.minimum(most, 0) + missed > np.log(MOST_MISSED)).any():
+        raise ConvergenceError("no chain reached a mode far out in a mixture prior's tail")
     kept = most > np.log(NEGLIGIBLE)
     for matters, bound, found in zip(kept, most, diagnostics, strict=True):
         excused = not matters and bound < np.log(NEGLIGIBLE / 1000) and found.r_hat < ROUGH_R_HAT

@@ -52,6 +52,12 @@ def pieces_of(distribution: Distribution, link: Link) -> list[np.ndarray]:
     return pieces
 
 
+def mixes_heavy_tails(distribution: Distribution) -> bool:
+    """Whether a mixture has a component like Student's t, which sags by itself if followed far."""
+    powers = (np.min(part.family.tail(*part.parameters)) for part in distribution.parts)
+    return distribution.size > 1 and bool(np.isfinite(min(powers)))
+
+
 def piece(distribution: Distribution, mask: np.ndarray) -> Distribution:
     """The components in the mask, as a distribution."""
     ends = np.cumsum([len(part.weights) for part in distribution.parts])

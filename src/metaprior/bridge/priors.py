@@ -13,7 +13,7 @@ import pytensor
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 
-from metaprior.bridge.pieces import WHOLE, Choice, piece, pieces_of
+from metaprior.bridge.pieces import WHOLE, Choice, mixes_heavy_tails, piece, pieces_of
 from metaprior.bridge.scores import NormalScores
 from metaprior.errors import MetapriorError
 from metaprior.priors.arrays import Floats
@@ -198,7 +198,7 @@ class Variable:
     def __call__(self, name: str, **options: Any) -> Tensor:
         part, known = self.distribution.parts[0], _pymc_name(self.distribution, self.link)
         pieces = pieces_of(self.distribution, self.link)
-        if len(pieces) > 1 and self.ours:
+        if self.ours and (len(pieces) > 1 or mixes_heavy_tails(self.distribution)):
             return self._in_pieces(name, pieces, options)
         if self.step < 1:
             options = {"transform": Rescale(0.0, self.step)} | options
