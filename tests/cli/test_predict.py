@@ -180,3 +180,16 @@ def test_no_output_replaces_a_registry_or_an_input(predict, tmp_path, flag):
         assert (code, out) == (2, "")
         assert f"Cannot write {target}" in err
     assert before == {name: (tmp_path / name).read_bytes() for name in before}
+
+
+@pytest.mark.parametrize("name", ["~$book.xlsx", "x" * 300])
+def test_an_odd_file_name_gets_a_message(predict, name):
+    code, _, err = predict(name, "--formula", "y ~ 1")
+    assert code == 2 and err.startswith("Error: ")
+
+
+@pytest.mark.parametrize("form", [(), ("--as", "stan")])
+def test_a_note_on_the_file_is_printed_once(predict, form):
+    _, out, err = predict(str(PROGRAMS / "model-row.csv"), "--formula", "est(y, se) ~ 1", *form)
+    assert (out + err).count("RE Model") == 1
+    assert len(set(err.splitlines())) == len(err.splitlines())

@@ -187,3 +187,9 @@ def test_our_own_packages_do_without_the_library(tmp_path):
         "assert 'frictionless' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path / "package"], check=True)
+
+
+def test_a_header_that_a_later_part_spells_otherwise_is_no_study(registry, package):
+    parts = {"more.csv": f"{HEADER.upper()}\n{REST}"}
+    registry.add("x", package(f"{HEADER}\n{FIRST}\n", parts, path=["data.csv", "more.csv"]))
+    assert registry.contents("x").rows == ROWS

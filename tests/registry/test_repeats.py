@@ -1,9 +1,12 @@
 """Sheets that come again: no study counts twice, comes back or is dropped."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from metaprior.errors import MetapriorError
+from metaprior.registry import repeats
+from metaprior.registry.store import Store
 
 SHEET = pd.DataFrame({"events": [3, 5, 7, 9], "n": [30, 40, 50, 60]})
 NAMES = ["Ito", "Lee", "Roy", "Sun"]
@@ -126,3 +129,52 @@ def test_an_update_needs_to_know_its_study(registry):
         registry.update("x", {"study": ["Lee"], "n": [44]})
     with pytest.raises(MetapriorError, match="has no id"):
         registry.update("x", {"study": ["Roy", None], "n": [55, 60]})
+
+
+def test_one_corrected_row_is_known_by_its_author_and_a_figure(registry):
+    registry.add("x", SHEET.assign(author=NAMES))
+    with pytest.raises(MetapriorError, match="may be that study corrected"):
+        registry.add("x", counts((3, 3)).assign(author="Ito"))
+    assert registry.add("x", counts((4, 44)).assign(author="Ito")).added
+
+
+def test_a_copy_knows_a_corrected_row_by_its_made_id(registry, tmp_path):
+    first = registry.add("x", SHEET).added[0]
+    registry.update("x", {"id": [first], "events": [4], "n": [44]})
+    registry.add("copy", registry.export("x", tmp_path / "out"))
+    with pytest.raises(MetapriorError, match="before its correction"):
+        registry.add("copy", SHEET[:1])
+
+
+def test_a_plainly_new_row_is_added_without_reading_every_study(registry, monkeypatch):
+    registry.add("x", SHEET)
+    monkeypatch.delattr(Store, "histories")
+    assert registry.add("x", counts((4, 40), (11, 70))).added
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_screen_changes_no_verdict(registry, monkeypatch, seed):
+    random = np.random.default_rng(seed)
+    names = ["events", "n", "author", "year", "dose"][: 2 + seed % 4]
+
+    def sheet():
+        cells = random.integers(1, 8, (random.integers(1, 4), len(names)))
+        table = pd.DataFrame(cells / 7, columns=names).mask(random.random(cells.shape) < 0.05)
+        if "author" in table:
+            table["author"] = random.choice(["Ito", "ITO", "Lee"], len(table))
+        return table.drop(columns=names[-1]) if random.random() < 0.2 else table
+
+    def verdict(table, **how):
+        try:
+            return registry.add("x", table, **how).added
+        except MetapriorError as error:
+            return str(error)
+
+    for _ in range(20):
+        table = sheet()
+        with monkeypatch.context() as patch:
+            patch.setattr(repeats, "_may_resemble", lambda *_: True)
+            expected = verdict(table, dry_run=True)
+        assert verdict(table) == expected
+        if isinstance(expected, tuple) and expected and random.random() < 0.3:
+            registry.update("x", {"id": expected[:1], "events": [random.integers(1, 8) / 7]})

@@ -2,6 +2,7 @@
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 
 import metaprior as mp
@@ -204,3 +205,39 @@ def test_a_matrix_keeps_every_row_in_its_place(tmp_path):
     table = read_matrix(path)
     np.testing.assert_array_equal(table["2"], [np.nan, 2, np.nan, 22, 24])
     assert table.attrs["empty_rows"] == [0]
+
+
+@pytest.mark.parametrize("sep", [" ", "\t", ","])
+def test_r_s_unquoted_row_numbers_in_any_order(read, sep):
+    content = "study y se\n4 A 1.5 0.5\n2 B 2.5 0.4\n7 C 2.1 0.3\n".replace(" ", sep)
+    assert read(content)[["study", "y"]].to_numpy().tolist() == [["A", 1.5], ["B", 2.5], ["C", 2.1]]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "y,note\n1,ages 2 to 5 or 6 only\n2,ages 3 to 4 or 7 only\n",
+        "Herring\ny,note\n1,ages 2 to 5 or 6 only\n2,ages 3 and 4 only\n",
+        "y,note\none,a;b\ntwo,c\n",
+    ],
+)
+def test_what_stands_within_a_note_is_no_separator(read, content):
+    assert list(read(content)) == ["y", "note"]
+
+
+@pytest.mark.parametrize("name", ["effect size", "effect_size", "Mesh size"])
+def test_not_every_size_is_a_count(read, name):
+    assert read(f"{name},se\n1.355,0.1\n0,0.2\n1.125,0.3\n")[name].tolist() == [1.355, 0, 1.125]
+
+
+@pytest.mark.parametrize("cell", ["<0.1", "13.6 ± 0.35"])
+def test_a_first_study_with_no_plain_number_is_no_row_of_units(read, cell):
+    assert read(f"y,se\n{cell},NR\n1,0.1\n2,0.1\n")["y"].tolist() == [cell, "1", "2"]
+
+
+def test_a_number_too_large_for_a_float_is_named():
+    table = {"id": ["a", "b", "c"], "y": [1, 2, 3]}
+    with pytest.raises(MetapriorError, match=r"row 3 \(c\), which is infinite"):
+        mp.Model("y ~ 1", pd.DataFrame(table | {"y": [1, 2, 10**400]}, dtype=object))
+    with pytest.raises(MetapriorError, match="No row has lm=1000"):
+        mp.Registry().studies("herring-lm", where={"lm": 10**400})

@@ -263,3 +263,23 @@ def test_no_study_is_lost_and_no_total_is_kept(read):
 def test_names_are_found_in_a_column_of_any_name(read):
     rows = [f"north,{row}" for row in (*EFFECTS[1:3], "Subtotal (95% CI),0.4,0.2", *EFFECTS[3:])]
     assert read(text("region,wer,y,se", *rows))["wer"].tolist() == list("ABCD")
+
+
+# metafor 3.8-1 gives 0.3085 (0.1101) for EFFECTS under REML, which is less precise than study A.
+@pytest.mark.parametrize("label", ["All 4 studies", "RE (k = 4)", "This meta-analysis"])
+def test_a_random_effect_under_a_telling_name_is_left_out(read, label):
+    assert names(read(text(*EFFECTS, f"{label},0.3085,0.1101"))) == "ABCD"
+
+
+@pytest.mark.parametrize("label", ["Adults (pooled)", "Adults overall", "Global", "REM"])
+def test_a_hint_with_a_pooled_estimate_is_named(read, label):
+    with pytest.raises(MetapriorError, match=r"Row 6 .* weighted mean.*--pooled 6"):
+        read(text(*EFFECTS, f"{label},0.3085,0.1101"))
+    assert not read(text(*EFFECTS, f"{label},0.5,0.1101")).attrs
+
+
+@pytest.mark.parametrize("label", ["Mortality", "Summa et al. 2011"])
+def test_a_random_effect_under_a_study_s_name_gets_a_note(read, label):
+    table = read(text(*EFFECTS, f"{label},0.3085,0.1101"))
+    assert len(table) == 5
+    assert table.attrs["notes"][0].startswith(f"Kept row 6 ({label}) as a study, though")

@@ -97,3 +97,14 @@ def test_a_ratio_with_the_error_of_its_log():
     response = mp.Model(f"{advised} ~ 1", table).spec.response
     np.testing.assert_allclose(response.variance, table["se"] ** 2)
     assert not response.notes
+
+
+@pytest.mark.parametrize("column", [["cm", "mm", "cm"], ["millimetres"] * 3])
+def test_given_units_do_not_pass_mm_off_as_cm(column):
+    table = pd.DataFrame({"id": list("abc"), "y": [15, 160, 18], "se": 1.0, "units": column})
+    with pytest.raises(MetapriorError, match=r"[Cc]onvert"):
+        mp.Model("est(y, se) ~ 1", table, units="cm")
+    with pytest.raises(MetapriorError, match=r"[Cc]onvert"):
+        mp.Registry().add("lengths", table, formula="est(y, se) ~ 1", units="cm")
+    for units in ("%", "SMD"):
+        assert mp.Model("est(y, se) ~ 1", table, units=units).subject.units == units

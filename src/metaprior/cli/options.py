@@ -31,33 +31,33 @@ Revision = Annotated[
 ]
 
 
-def _text_option(flag: str, metavar: str, help: str) -> Any:
+def text_option(flag: str, metavar: str, help: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=help)
 
 
 # How to read a file. A command that takes one declares all eight, and hands them to `reading`.
 Sheet = Annotated[
-    str | None, _text_option("--sheet", "NAME", "The sheet or R object, if there are several.")
+    str | None, text_option("--sheet", "NAME", "The sheet or R object, if there are several.")
 ]
 Header = Annotated[
-    str | None, _text_option("--header", "ROWS", "The rows of column names: 3, or 3,4, or none.")
+    str | None, text_option("--header", "ROWS", "The rows of column names: 3, or 3,4, or none.")
 ]
 Sep = Annotated[
-    str | None, _text_option("--sep", "CHAR", "What separates cells: a character, tab or space.")
+    str | None, text_option("--sep", "CHAR", "What separates cells: a character, tab or space.")
 ]
 Encoding = Annotated[
-    str | None, _text_option("--encoding", "NAME", "The file's encoding, such as cp1250.")
+    str | None, text_option("--encoding", "NAME", "The file's encoding, such as cp1250.")
 ]
-DecimalMark = Annotated[str | None, _text_option("--decimal", "MARK", "The decimal mark: . or ,")]
+DecimalMark = Annotated[str | None, text_option("--decimal", "MARK", "The decimal mark: . or ,")]
 Missing = Annotated[
     list[str] | None,
-    _text_option("--missing", "CODE", "A code for a blank: -999, or age=99. Repeat for more."),
+    text_option("--missing", "CODE", "A code for a blank: -999, or age=99. Repeat for more."),
 ]
 Columns = Annotated[
-    str | None, _text_option("--columns", "LIST", "The columns to read: study,y,se or A:C.")
+    str | None, text_option("--columns", "LIST", "The columns to read: study,y,se or A:C.")
 ]
 Pooled = Annotated[
-    str | None, _text_option("--pooled", "ROWS", "The rows that pool others: 4,8 or none.")
+    str | None, text_option("--pooled", "ROWS", "The rows that pool others: 4,8 or none.")
 ]
 
 

@@ -1,5 +1,6 @@
 """`metaprior predict`: from a collection or a file to the prior for the next study."""
 
+import os
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -26,6 +27,7 @@ from metaprior.cli.options import (
     print_json,
     reading,
     say,
+    text_option,
 )
 from metaprior.cli.suggest import without_formula
 from metaprior.common import files
@@ -40,32 +42,30 @@ FILE_ENDINGS = (
 )
 
 
-def _option(flag: str, metavar: str, help: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=help)
-
-
 def predict(
     context: typer.Context,
     source: Annotated[str, typer.Argument(help="A collection's name, or a file of studies.")],
     formula: Annotated[
         str | None,
-        _option("--formula", "F", "Such as 'est(y, se) ~ 1'. By default the collection's own."),
+        text_option("--formula", "F", "Such as 'est(y, se) ~ 1'. By default the collection's own."),
     ] = None,
     where: Where = None,
     at: Annotated[
-        list[str] | None, _option("--at", "COL=VALUE", "The new study's moderator or known group.")
+        list[str] | None,
+        text_option("--at", "COL=VALUE", "The new study's moderator or known group."),
     ] = None,
     prior: Annotated[
-        list[str] | None, _option("--prior", "NAME=TEXT", "A prior, such as 'tau=HalfNormal(0.5)'.")
+        list[str] | None,
+        text_option("--prior", "NAME=TEXT", "A prior, such as 'tau=HalfNormal(0.5)'."),
     ] = None,
     species: Annotated[
-        str | None, _option("--species", "NAME", "The species, for a FishBase collection.")
+        str | None, text_option("--species", "NAME", "The species, for a FishBase collection.")
     ] = None,
     link: Annotated[
-        str | None, _option("--link", "LINK", "cloglog or probit, for p(events, n).")
+        str | None, text_option("--link", "LINK", "cloglog or probit, for p(events, n).")
     ] = None,
     units: Annotated[
-        str | None, _option("--units", "TEXT", "The units of a file's quantity.")
+        str | None, text_option("--units", "TEXT", "The units of a file's quantity.")
     ] = None,
     heterogeneity: Annotated[
         Literal["normal", "student_t"], typer.Option(help="student_t tames a wild study.")
@@ -77,11 +77,13 @@ def predict(
     as_json: AsJson = False,
     target: Annotated[
         str | None,
-        _option("--as", "TARGET", "Print the prior for stan, brms, jags, rbest, jabba and others."),
+        text_option(
+            "--as", "TARGET", "Print the prior for stan, brms, jags, rbest, jabba and others."
+        ),
     ] = None,
-    save: Annotated[Path | None, _option("--save", "FILE", "Save the prior as JSON.")] = None,
+    save: Annotated[Path | None, text_option("--save", "FILE", "Save the prior as JSON.")] = None,
     report: Annotated[
-        Path | None, _option("--report", "FILE.html", "Write a report for a reviewer.")
+        Path | None, text_option("--report", "FILE.html", "Write a report for a reviewer.")
     ] = None,
     sheet: Sheet = None,
     header: Header = None,
@@ -97,11 +99,11 @@ def predict(
     """Give the prior for the next study."""
     from metaprior.cli import result
 
-    if save and report and save.expanduser().resolve() == report.expanduser().resolve():
-        raise MetapriorError(f"--save and --report both name {save}. Give each a file of its own.")
     for output, kind in ((save, files.SAVED_PRIOR), (report, files.REPORT)):
         if output:
             files.require_writable(output, kind)
+    if save and report and files.expanded(save).resolve() == files.expanded(report).resolve():
+        raise MetapriorError(f"--save and --report both name {save}. Give each a file of its own.")
     options = {
         "priors": assigned(prior, "--prior"),
         "link": link,
@@ -132,7 +134,7 @@ def predict(
                 where=chosen,
                 revision=revision,
             )
-    notes = list(dict.fromkeys([*fit.model.data.attrs.get("notes", ()), *predicted.notes]))
+    notes = list(predicted.notes)
     exported = predicted.export(target) if target else None
     if save:
         predicted.save(save)
@@ -150,7 +152,7 @@ def predict(
     else:
         # A species' first note, on its own studies and its relatives, is part of the result.
         say(result.as_text(fit, predicted, basis=[notes.pop(0)] if basis else []))
-    for note in notes:
+    for note in dict.fromkeys(notes):
         say(f"Note: {note}", err=True)
 
 
@@ -165,7 +167,7 @@ def _model(
     options: dict[str, Any],
 ) -> "Model":
     path = Path(source)
-    if path.suffix.lower() not in FILE_ENDINGS and not path.is_file() and path.name == source:
+    if path.suffix.lower() not in FILE_ENDINGS and not os.path.isfile(path) and path.name == source:
         from metaprior.registry.registry import Registry
 
         if how:

@@ -46,6 +46,11 @@ REPORT = Kind(
 )
 
 
+def expanded(path: Where) -> Path:
+    """With `~` as the home folder. Unlike `Path.expanduser`, it takes Excel's `~$book.xlsx`."""
+    return Path(os.path.expanduser(path))
+
+
 def write(path: Where, content: str | bytes, kind: Kind) -> Path:
     """Write a new file, or replace an empty one or one of this `kind`. Text is saved as UTF-8."""
     require_writable(path, kind)
@@ -70,7 +75,7 @@ def require_writable(path: Where, kind: Kind) -> None:
 def overwrite(path: Where, content: str | bytes) -> Path:
     """Write a file, whatever it held. The caller must know that nothing of the user's is lost."""
     overwrite_all({Path(path): content})
-    return Path(path).expanduser()
+    return expanded(path)
 
 
 def overwrite_all(contents: Mapping[Path, str | bytes]) -> None:
@@ -119,7 +124,7 @@ def _drafted(target: Path, content: str | bytes) -> Iterator[Path]:
 
 def _target(path: Where) -> Path:
     """The file behind any links, if a plain file may be put there."""
-    target = Path(path).expanduser().resolve()
+    target = expanded(path).resolve()
     if not target.parent.is_dir():
         raise MetapriorError(f"Cannot write {path}: there is no folder {target.parent}.")
     if target.is_dir():
@@ -140,5 +145,5 @@ def _writing(path: Where) -> Iterator[None]:
         raise
     except OSError as error:
         raise MetapriorError(f"Cannot write {path}: {error.strerror or error}.") from None
-    except (RuntimeError, ValueError) as error:  # A loop of links, an unknown ~user, or a null.
+    except (RuntimeError, ValueError) as error:  # A loop of links, or a null.
         raise MetapriorError(f"Cannot write {path}: {error}.") from None

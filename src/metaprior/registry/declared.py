@@ -14,6 +14,7 @@ import pandas as pd
 from metaprior.errors import MetapriorError
 from metaprior.registry import package
 from metaprior.registry.contents import Columns
+from metaprior.registry.draft import alike
 from metaprior.tables import limits
 from metaprior.tables.labels import text_of
 from metaprior.tables.options import Rows
@@ -148,7 +149,7 @@ def _table(
     for source in sources[1:]:
         # A table that is cut into several files may or may not repeat its header in each.
         with opened(source) as resource:
-            headed = resource.labels == labels
+            headed = alike(resource.labels, labels)
         with opened(source) if headed else opened(source, header=False) as resource:
             _extend(rows, resource)
     table = pd.DataFrame(rows, columns=[field.name for field in fields], dtype=object)

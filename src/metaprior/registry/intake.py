@@ -11,6 +11,7 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
+from metaprior.common import files
 from metaprior.errors import MetapriorError, listed
 from metaprior.registry import package
 from metaprior.registry.contents import NUMERIC, Columns, Metadata, Row, as_text, frame_of
@@ -43,7 +44,7 @@ class Offer:
 
 def offer_of(source: Source, **reading: Unpack[ReadOptions]) -> Offer:
     """From a table, a file or a data package. `reading` is for a file."""
-    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    path = files.expanded(source) if isinstance(source, str | os.PathLike) else None
     if path and not package.is_package(path):
         table = read_studies(path, **reading)
         return _from_table(_unguarded(table) if package.is_exported_table(path) else table)

@@ -37,11 +37,11 @@ _RUNNABLE = re.compile(r"\s*[=+\-@＝＋－＠]|['\t\r]")
 
 
 def is_package(path: Path) -> bool:
-    return path.is_dir() or path.suffix.lower() == ".json"
+    return os.path.isdir(path) or path.suffix.lower() == ".json"
 
 
 def descriptor_file(path: Path) -> Path:
-    return path / DESCRIPTOR if path.is_dir() else path
+    return path / DESCRIPTOR if os.path.isdir(path) else path
 
 
 def read_descriptor(path: Path) -> dict:

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pandas as pd
 from platformdirs import user_data_path
 
+from metaprior.common import files
 from metaprior.errors import MetapriorError, listed, suggestion
 from metaprior.registry import bundled, database, edits
 from metaprior.registry.contents import Contents, Metadata
@@ -56,7 +57,7 @@ class Registry:
     def __init__(self, path: str | os.PathLike | None = None) -> None:
         path = path or os.environ.get("METAPRIOR_REGISTRY")
         default = user_data_path("metaprior", appauthor=False) / "registry.sqlite"
-        self.path = Path(path).expanduser().absolute() if path else default
+        self.path = files.expanded(path).absolute() if path else default
         self._inspected = False
 
     def __repr__(self) -> str:
@@ -253,7 +254,7 @@ class Registry:
         def earlier(number: int) -> list[Contents]:
             return [each.then for each in self.candidates(name, number)]
 
-        folder = Path(folder).expanduser()
+        folder = files.expanded(folder)
         write_package(self.contents(name, revision), folder, earlier, dry_run)
         return folder
 

@@ -8,6 +8,7 @@ judged with the rest of their sheet, and are refused where it leaves a doubt.
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import islice, pairwise
 from typing import NamedTuple, NoReturn
 
 from metaprior.errors import MetapriorError, counted, listed
@@ -15,9 +16,12 @@ from metaprior.registry import ids
 from metaprior.registry.contents import NUMERIC, Columns, Row
 from metaprior.registry.database import CURRENT
 from metaprior.registry.draft import alike
-from metaprior.registry.resemblance import fingerprints, resemblance
+from metaprior.registry.resemblance import FEWEST_TELLING, fingerprints, resemblance, telling
 from metaprior.registry.store import Revision, Store, Version, value_column
 from metaprior.tables.labels import folded, text_of
+
+MOST_SCREENED = 6
+"""So many columns of figures tell nearly any two studies apart, and each more takes time."""
 
 type Histories = dict[str, list[Version]]
 """The versions of stored studies by key, oldest first. The first dates the study's sheet."""
@@ -53,7 +57,7 @@ def unseen(store: Store, head: Revision, sheet: Sheet) -> Unseen:
     unnamed = {k: row for k, row in sheet.rows.items() if k in sheet.made and ids.is_digest(k)}
     named = {key: row for key, row in sheet.rows.items() if key not in unnamed}
     repeated = _by_name(store, sheet, named)
-    if unnamed:
+    if unnamed and (repeated or _may_resemble(store, sheet, unnamed)):
         repeated |= _by_cells(store, sheet, unnamed, repeated)
     new = {key: row for key, row in sheet.rows.items() if key not in repeated}
     same_values = with_values_of(store, head, sheet.columns, new.values())
@@ -105,6 +109,33 @@ def _by_name(store: Store, sheet: Sheet, rows: dict[str, Row]) -> dict[str, Vers
             message += f" Mind that update would restore the retracted {listed(retracted, 5)}."
         raise MetapriorError(message)
     return repeated
+
+
+def _may_resemble(store: Store, sheet: Sheet, rows: dict[str, Row]) -> bool:
+    """False if the figures show that `_by_cells`, which reads every study, would pass them all."""
+    # A copy of a collection keeps its made ids, but not the cells that they were made from.
+    if store.current(sheet.columns, rows) or store.past(sheet.columns, rows):
+        return True
+    figures = {
+        at: values
+        for at, kind in enumerate(sheet.columns.values())
+        if kind in NUMERIC and None not in (values := {row[at] for row in rows.values()})
+    }
+    found = store.with_nearly(dict(islice(figures.items(), MOST_SCREENED)))
+    if not found:
+        return False
+    can_be_close = telling(sheet.columns, sheet.compared).sum() >= FEWEST_TELLING
+    if can_be_close or any(misses == 0 for _, misses in found):
+        return True
+    # What is left is a whole earlier sheet with one cell corrected in each row.
+    keys = {key for key, _ in found}
+    firsts = store.current(sheet.columns, keys)
+    firsts |= {key: versions[0] for key, versions in store.past(sheet.columns, keys).items()}
+    near = Counter(version.since for version in firsts.values())
+    return any(
+        near[after.number] == after.positions - before.positions > 0
+        for before, after in pairwise([Revision(), *store.log()])
+    )
 
 
 def _by_cells(

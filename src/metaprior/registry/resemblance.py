@@ -9,6 +9,10 @@ import pandas as pd
 from metaprior.registry.contents import NUMERIC, Columns, Row
 from metaprior.registry.store import Version
 from metaprior.tables.labels import folded
+from metaprior.tables.roles import role_of
+
+FEWEST_TELLING = 3
+"""With fewer figures and names than this, rows often agree in all but one by chance."""
 
 
 @dataclass(frozen=True)
@@ -20,7 +24,16 @@ class Resemblance:
     near: dict[str, int]
     """They agree in all but one, and no other stored study has the cells that agree."""
     close: dict[str, int]
-    """They are near, differ in a figure, and agree in at least two others."""
+    """They are near, differ in a figure, and agree in two others, or in one and in a name."""
+
+
+def telling(columns: Columns, names: Sequence[str]) -> np.ndarray:
+    """Which of these columns hold figures, or names such as the author's."""
+    return _figures(columns, names) | np.array([role_of(n) == "label" for n in names], dtype=bool)
+
+
+def _figures(columns: Columns, names: Sequence[str]) -> np.ndarray:
+    return np.array([columns[n] in NUMERIC and folded(n) != "year" for n in names], dtype=bool)
 
 
 def fingerprints(rows: Sequence[Row], columns: Columns, names: Sequence[str]) -> np.ndarray:
@@ -48,7 +61,7 @@ def resemblance(
     offered = fingerprints(rows, columns, names)
     known = fingerprints([version.row for version in stored], columns, names)
     keys = np.array([version.key for version in stored], dtype=object)
-    figures = np.array([columns[name] in NUMERIC and folded(name) != "year" for name in names])
+    figures, tells = _figures(columns, names), telling(columns, names)
     # A column that is blank throughout a revision was not in its sheet, and says nothing.
     filled = pd.DataFrame(known != 0).groupby(np.array([version.since for version in stored]))
     shared = filled.transform("any").to_numpy(dtype=bool) & offered.any(axis=0)
@@ -58,12 +71,12 @@ def resemblance(
         old_sums, new_sums = old.sum(axis=1), new.sum(axis=1)
         found.twins.update(_equal(studies, old_sums, new_sums))
         is_figure = (old != 0) & figures[mask]
-        count = is_figure.sum(axis=1)
+        enough = ((old != 0) & tells[mask]).sum(axis=1) >= FEWEST_TELLING
         for left_out in range(old.shape[1]):
             old_rest, new_rest = old_sums - old[:, left_out], new_sums - new[:, left_out]
             near = np.isin(old_rest, new_rest)
             near[near] = _of_one_study(studies[near], old_rest[near])
-            close = near & is_figure[:, left_out] & (count >= 3)
+            close = near & is_figure[:, left_out] & enough
             found.near.update(_equal(studies[near], old_rest[near], new_rest))
             found.close.update(_equal(studies[close], old_rest[close], new_rest))
     return found

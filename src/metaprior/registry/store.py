@@ -1,7 +1,7 @@
 """Reading and appending revisions, within a transaction."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import batched, chain
@@ -105,6 +105,21 @@ class Store:
         """At least the versions, current or past, that have one of these values, in one scan."""
         wanted = list(map(float, values)) if len(values) <= MOST_PARAMETERS else None
         return self._having(columns, "", "value", wanted)
+
+    def with_nearly(self, figures: Mapping[int, Collection[float]]) -> list[tuple[str, int]]:
+        """The key and the number of misses of each version that has at most one, in one scan.
+
+        `figures` has some values for each column, by its place. Another value there is a miss, and
+        a blank is none.
+        """
+        # SQLite parses both sides from JSON, so that it rounds both alike.
+        misses = " + ".join(
+            f"ifnull(json_extract(cells, '$[{at}]') NOT IN (SELECT value FROM json_each(?)), 0)"
+            for at in figures
+        )
+        query = f"SELECT key, {misses or 0} AS misses FROM rows WHERE collection = ? AND misses < 2"
+        lists = [json.dumps(list(values)) for values in figures.values()]
+        return self.db.execute(query, (*lists, self.name)).fetchall()
 
     def some_values(self, most: int = 200) -> list[float]:
         found = self._select("value", f"AND until = {CURRENT} ORDER BY key LIMIT ?", (most,))

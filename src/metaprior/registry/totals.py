@@ -5,7 +5,7 @@ import pandas as pd
 
 from metaprior.registry.contents import NUMERIC, Columns
 from metaprior.tables import typed
-from metaprior.tables.cells import Cells, rows_listed
+from metaprior.tables.cells import Cells
 from metaprior.tables.numbers import read_numbers
 from metaprior.tables.pooled import pooled_rows, stated_rows
 
@@ -18,7 +18,7 @@ def without_totals(
         return table, []
     cells = Cells({name: table[name] for name in table.columns}, np.arange(1, len(table) + 1))
     if stated:
-        rows, notes = stated_rows(cells, stated), [f"Left out {rows_listed(stated)}, as pooled."]
+        rows, notes = stated_rows(cells, stated)
     else:
         numbers = {n: read_numbers(table[n]).values for n in table if types[n] in NUMERIC}
         texts = {n: typed.as_text(table[n]) for n in table if types[n] == "string"}

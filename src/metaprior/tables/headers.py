@@ -65,6 +65,9 @@ def lacks_corner(sheet: Sheet, names: list[str], rows: Grid) -> bool:
         return False
     if sheet.quoted or (len(rows) > 1 and is_counter(firsts)):
         return True
+    # Sorted or filtered rows keep their numbers, which then stand where the studies' names should.
+    if role_of(names[0]) == "label" and all(r[0].isdecimal() and is_word(r[1]) for r in rows):
+        return True
     # Otherwise a name may be missing at the end, or decimal commas may have split the numbers.
     labels_shift = role_of(names[0]) == "label" and is_number(rows[0][1])
     split = sheet.separator == "," and all(row[-1].isdecimal() for row in rows)

@@ -212,6 +212,8 @@ def _is_units(row: list, below: list) -> bool:
     # A dash stands for no unit, and a row of them may also be a rule under the names.
     if not "".join(map(text_of, row)).strip("-–—=_: "):
         return True
+    if any(re.match(r"\s*([<>≤≥~≈]\s*[-.\d]|[-\d.,]+\s*(±|\+/?-))", text_of(c)) for c in row):
+        return False  # A study with a bound, or with a value and its error in one cell.
     pairs = [(cell, under) for cell, under in zip(row, below, strict=False) if filled(cell)]
     if any(map(is_number, row)) or not any(is_word(a) and is_number(b) for a, b in pairs):
         return False

@@ -14,10 +14,10 @@ import pandas as pd
 from metaprior.errors import MetapriorError, listed
 from metaprior.priors.arrays import Floats, Integers
 from metaprior.tables import revman
-from metaprior.tables.cells import Cells
+from metaprior.tables.cells import Cells, rows_listed
 from metaprior.tables.options import option
 from metaprior.tables.pooled_figures import Figures
-from metaprior.tables.pooled_labels import Sign, row_signs
+from metaprior.tables.pooled_labels import Sign, names_a_study, row_signs
 
 # A row's sums are judged by the chance that a study has them by coincidence. Under a "sure" chance
 # the row is left out, and under a "doubtful" one it is named in an error.
@@ -30,6 +30,8 @@ SUSPECT_SURE = 1e-3
 UNLABELLED_DOUBTFUL, HINT_DOUBTFUL = 0.25, 0.02
 LONGEST_RUN = 1000
 """The most rows that a subtotal is sought for. A total of the whole table has no such limit."""
+FEW = 6
+"""Among more hints than this, one may well have the others' mean and error by chance."""
 MOST_SUSPECTS = 200
 """Beyond this many, blank labels or hints are just how the table is written."""
 
@@ -89,6 +91,11 @@ def pooled_rows(
             f"leave it out, give {option('pooled')}."
         )
     if not pooled.any():
+        if ends := _ends_that_pool(table.figures, np.arange(len(pooled)), strictly=False):
+            notes.append(
+                f"Kept {table.names(ends)} as a study, though it has the others' weighted mean "
+                f"and its error. If it is a model's result, give {option('pooled')}."
+            )
         return [], notes
     rows, headings = np.flatnonzero(pooled).tolist(), _headings(table, pooled)
     if len(rows) + len(headings) == len(pooled):
@@ -104,8 +111,8 @@ def pooled_rows(
     return rows + headings, [note, *notes]
 
 
-def stated_rows(cells: Cells, numbers: tuple[int, ...]) -> list[int]:
-    """The positions of the rows that the user calls pooled."""
+def stated_rows(cells: Cells, numbers: tuple[int, ...]) -> tuple[list[int], list[str]]:
+    """Like `pooled_rows`, for the rows that the user calls pooled."""
     if unknown := sorted(set(numbers) - set(cells.rows.tolist())):
         raise MetapriorError(
             f"{option('pooled')} names row {unknown[0]}, which is none of the table's. Those run "
@@ -113,7 +120,8 @@ def stated_rows(cells: Cells, numbers: tuple[int, ...]) -> list[int]:
         )
     if len(numbers) == len(cells.rows):
         raise MetapriorError(f"{option('pooled')} names every row, which leaves no study.")
-    return np.flatnonzero(np.isin(cells.rows, numbers)).tolist()
+    rows = np.flatnonzero(np.isin(cells.rows, numbers)).tolist()
+    return rows, [f"Left out {rows_listed(numbers)}, as pooled."]
 
 
 def _require_no_doubt(table: _Table, verdicts: Mapping[int, Verdict]) -> None:
@@ -197,6 +205,7 @@ def _suspect(table: _Table, row: int, marked: np.ndarray) -> Verdict:
     # The more such rows there are, the likelier that one of them matches by chance.
     suspects = (table.signs == table.signs[row]).sum()
     alone = unlabelled and suspects == 1
+    hinted = table.signs[row] == Sign.HINT and not names_a_study(table.label(row))
     verdict: Verdict = False
     for others in _blocks(table, row, marked):
         chance = figures.chance_of_sum(row, others) * suspects
@@ -205,6 +214,8 @@ def _suspect(table: _Table, row: int, marked: np.ndarray) -> Verdict:
             return True
         if chance < (UNLABELLED_DOUBTFUL if unlabelled else HINT_DOUBTFUL):
             verdict = "has the sums of other rows"
+        if hinted and figures.pools(row, others, strictly=suspects > FEW):
+            verdict = "has the weighted mean of other rows, with its error"
         if not unlabelled or len(others) < 2:
             continue
         means = figures.means_matched(row, others) if len(others) > 2 else 0
@@ -229,13 +240,18 @@ def _by_figures(table: _Table, pooled: np.ndarray, settled: list[int]) -> dict[i
     for chance, row, terms in sorted(sums, reverse=True):
         if row not in settled and chance < (NAMED_DOUBTFUL if terms > 2 else PAIR_DOUBTFUL):
             found[row] = True if chance < NAMED_SURE else "has the sums of other rows"
-    if found or not 3 < len(rows) <= LONGEST_RUN:
+    if found:
         return found
-    # A meta-analysis's result stands first or last, under any name.
-    for row, others in ((rows[0], rows[1:]), (rows[-1], rows[:-1])):
-        if figures.pools(row, others, strictly=True):
-            return {row: "has the weighted mean of the others, with its error"}
-    return {}
+    ends = _ends_that_pool(figures, rows, strictly=True)
+    return dict.fromkeys(ends, "has the weighted mean of the others, with its error")
+
+
+def _ends_that_pool(figures: Figures, rows: Integers, *, strictly: bool) -> list[int]:
+    """A meta-analysis's result stands first or last, under any name."""
+    if not 3 < len(rows) <= LONGEST_RUN:
+        return []
+    ends = ((rows[0], rows[1:]), (rows[-1], rows[:-1]))
+    return [row for row, others in ends if figures.pools(row, others, strictly=strictly)]
 
 
 def _totals(figures: Figures, rows: Integers) -> Iterator[tuple[float, int, int]]:

@@ -55,13 +55,16 @@ _CERTAIN = re.compile(
 )
 _WORD = re.compile(
     rf"({_TOTAL})( ?[(\[:,=].*| - .*)?|.+ (total|average|ergebnis)"
-    r"|((sub-?)?total|overall|pooled|summary) .*|(all|combined) (studies|trials|sites|groups)\b.*"
+    r"|((sub-?)?total|overall|pooled|summary) .*"
+    r"|(all|combined) (\d+ )?(studies|trials|sites|groups)\b.*"
+    r"|(all|combined|fixed|random|common|[rf]em?) ?\(k ?=.*"
 )
 # A label of nothing but such words, with one of the first kind, is no study's name.
 _POOLING = rf"{_TOTAL}|reml|combined|random|fixed|meta|dersimonian|haenszel|bayesian|weighted"
 _FILLER = (
     r"of|the|all|across|and|by|for|effects?|estimates?|results?|model|size|analysis|stud(y|ies)"
     r"|trials|laird|mantel|inverse|variance|common|prevalence|proportion|rate|[orh]r|s?md|ci"
+    r"|this|present|current|our"
 )
 # A single year, and not a span of them.
 _STUDY = re.compile(r"(?<![\d–-])(19|20)\d\d[a-z]?\b(?![–-]\d)|\bet al\b|\b(trial|study|cohort)\b")
@@ -73,7 +76,8 @@ _STATISTIC = re.compile(
 _ANY = (
     r"tota+l|\bsum|summe|somme|gesamt|ergebnis|overall|pooled|mean|average|median|mittelwert"
     r"|moyenne|合计|总计|合計|итого|combined|\ball\b|both|fixed|random|common|meta|effect|model"
-    r"|subgroup|predicti|theta|heterogen|test |tau|simonian|haenszel|bayesian|weighted|reml|^[rf]e$"
+    r"|subgroup|predicti|theta|heterogen|test |tau|simonian|haenszel|bayesian|weighted|reml|global"
+    r"|^[rf]em?\b"
 )
 LONGEST_LABEL = 200
 
@@ -148,14 +152,19 @@ def _column_signs(
 def _sign(label: str) -> Sign:
     if _CERTAIN.fullmatch(label):
         return Sign.CERTAIN
-    if not re.search(rf"\b({_POOLING}|{_LEVEL})\b", label):
+    if not re.search(rf"\b({_POOLING}|{_LEVEL}|global|[rf]em)\b", label):
         return Sign.NONE
     words = re.findall(r"[^\W\d_]+", label)
     pooling = [word for word in words if re.fullmatch(_POOLING, word)]
     fillers = [word for word in words if re.fullmatch(_FILLER, word)]
     if pooling and 1 < len(pooling) + len(fillers) == len(words) and words[-1] != "study":
         return Sign.WORD
-    return Sign.WORD if _WORD.fullmatch(label) and not _STUDY.search(label) else Sign.HINT
+    return Sign.WORD if _WORD.fullmatch(label) and not names_a_study(label) else Sign.HINT
+
+
+def names_a_study(label: str) -> bool:
+    """Whether a label has a year, "et al" or the like."""
+    return bool(_STUDY.search(label.casefold()))
 
 
 def _mark_statistics(signs: np.ndarray, labels: pd.Series) -> None:

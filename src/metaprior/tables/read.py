@@ -2,15 +2,15 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Literal, Unpack
 
 import numpy as np
 import pandas as pd
 
+from metaprior.common import files
 from metaprior.errors import MetapriorError
 from metaprior.tables import limits, programs, typed, workbooks
-from metaprior.tables.cells import Cells, chosen_columns, lettered, rows_listed
+from metaprior.tables.cells import Cells, chosen_columns, lettered
 from metaprior.tables.grids import SAMPLE, text_sheet
 from metaprior.tables.labels import folded
 from metaprior.tables.layout import find_table
@@ -77,13 +77,13 @@ def read_matrix(path: str | os.PathLike, **options: Unpack[ReadOptions]) -> pd.D
 def _read(path: str | os.PathLike, stated: Stated, studies: bool) -> pd.DataFrame:
     if not isinstance(path, str | os.PathLike):
         raise MetapriorError(f"Give the path of a file, not a {type(path).__name__}.")
-    content = limits.file_bytes(Path(path).expanduser())
+    content = limits.file_bytes(files.expanded(path))
     try:
         cells, otherwise = _cells(content, stated, studies)
         cells = typed.without_missing(cells, stated)
         if stated.pooled:
-            note = f"Left out {rows_listed(stated.pooled)}, as pooled."
-            cells = cells.without(stated_rows(cells, stated.pooled)).noting([note])
+            rows, notes = stated_rows(cells, stated.pooled)
+            cells = cells.without(rows).noting(notes)
         return _table(cells, otherwise, stated, seek_pooled=studies and stated.pooled is None)
     except MetapriorError as error:
         raise MetapriorError(f"{path}: {error}") from None

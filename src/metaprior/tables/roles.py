@@ -26,12 +26,14 @@ _PATTERNS = {
     "weight": r"weights?( .*)?|wt|w (fixed|common|random)",
     "events": rf"(.* )?(events?|cases|deaths?|responders|successes){_ARM}|events? (?!rate).*"
     r"|[acx]i|x[12]i",
-    "n": rf"(.* )?(ni?|total|size|patients|participants|trials){_ARM}|n .*|sample ?size",
+    "n": rf"(.* )?(ni?|total|patients|participants|trials){_ARM}|n .*"
+    # An effect, a mesh and a body have sizes too.
+    rf"|((.* )?(sample|group|arm|study|trial|cohort|treatment|control) ?)?size{_ARM}",
     "exposure": r"exposure|t[12]?i|(person|patient) ?(years|time)|pyears|effort",
     "ratio": _RATIO,
     "unitless": f"{_LOG_RATIO}|{_STANDARDISED}",
     "estimate": r"yi?|te|es|meta es|md|rd|mi|est|estimate|value|beta|coef|m[12]i"
-    r"|(.* )?mean ?[12ec]?|effect( size| estimate)?|mean diff\w*",
+    r"|(.* )?mean ?[12ec]?|(.* )?effect ?size|effect( estimate)?|mean diff\w*",
 }
 ESTIMATES = ("estimate", "unitless", "ratio")
 LARGEST_USUAL_RATIO = 8

@@ -1,6 +1,7 @@
 """Units that a table states, in a column of their own or in a row under the names."""
 
 from collections.abc import Mapping
+from types import MappingProxyType
 
 import numpy as np
 import pandas as pd
@@ -11,11 +12,15 @@ from metaprior.tables.numbers import read_numbers
 from metaprior.tables.origin import column_hash
 from metaprior.tables.roles import holds_ratios, role_of
 
-# A column named `unit` may as well hold management units or wards, so its values decide.
-COMMON = frozenset(
-    {"μm", "mm", "cm", "m", "km", "in", "inches", "mg", "g", "kg", "t", "lb", "%"}
-    | {"h", "hours", "day", "days", "weeks", "months", "years", "yr"}
+_SPELLINGS = (
+    *("μm", "mm millimetres millimeters", "cm centimetres centimeters", "m metres meters"),
+    *("km", "in inches", "mg", "g grams", "kg kilograms", "t tonnes", "lb pounds"),
+    *("h hours", "day days", "weeks", "months", "yr years"),
 )
+SYMBOLS = MappingProxyType({name: unit.split()[0] for unit in _SPELLINGS for name in unit.split()})
+"""The usual units of length, mass and time, under each of their names."""
+# A column named `unit` may as well hold management units or wards, so its values decide.
+COMMON = frozenset({*SYMBOLS, "%"})
 ROW_OF_UNITS = "metaprior units"
 NO_UNITS = "dimensionless"
 
@@ -38,21 +43,25 @@ def stated_units(
     """
     if (name := units_column(table, value_column)) is None:
         unit = _in_row_of_units(table, value_column)
-    else:
-        codes, levels = levels_of(table[name])
-        usual = np.bincount(codes[codes >= 0]).argmax()
-        unit = None if folded(levels[usual]) == NO_UNITS else levels[usual]
-        if (odd := (codes >= 0) & (codes != usual)).any():
-            if given is not None:
-                return None
-            raise MetapriorError(
-                f"Column {name!r} has {levels[codes[odd][0]]!r} in {rows_named(table, odd)}, but "
-                f"{levels[usual]!r} elsewhere. Values in different units cannot be pooled: convert "
-                "them, with their errors, to one unit. If they are ratios or standardised "
-                "differences, which have none, overrule the column with units= or --units, as in "
-                "units='log ratio'."
-            )
-    return unit if given is None or {folded(given), folded(unit)} <= COMMON else None
+        return unit if given is None or _needs_converting(unit, given) else None
+    codes, levels = levels_of(table[name])
+    if given is not None and not any(_needs_converting(unit, given) for unit in levels):
+        return None
+    usual = np.bincount(codes[codes >= 0]).argmax()
+    if (odd := (codes >= 0) & (codes != usual)).any():
+        raise MetapriorError(
+            f"Column {name!r} has {levels[codes[odd][0]]!r} in {rows_named(table, odd)}, but "
+            f"{levels[usual]!r} elsewhere. Values in different units cannot be pooled: convert "
+            "them, with their errors, to one unit. If they are ratios or standardised "
+            "differences, which have none, overrule the column with units= or --units, as in "
+            "units='log ratio'."
+        )
+    return None if folded(levels[usual]) == NO_UNITS else levels[usual]
+
+
+def _needs_converting(unit: str | None, given: str) -> bool:
+    old, new = SYMBOLS.get(folded(unit)), SYMBOLS.get(folded(given))
+    return old is not None and new is not None and old != new
 
 
 def units_column(table: pd.DataFrame, value_column: str | None) -> str | None:
