@@ -241,3 +241,11 @@ def test_a_number_too_large_for_a_float_is_named():
         mp.Model("y ~ 1", pd.DataFrame(table | {"y": [1, 2, 10**400]}, dtype=object))
     with pytest.raises(MetapriorError, match="No row has lm=1000"):
         mp.Registry().studies("herring-lm", where={"lm": 10**400})
+
+
+@pytest.mark.parametrize(
+    ("written", "cell"),
+    [(r'"Li \"B\" 2012"', 'Li "B" 2012'), (r'"net 6\""', 'net 6"'), (r'"C:\a\"', "C:\\a\\")],
+)
+def test_quotation_marks_as_r_s_write_table_writes_them(read, written, cell):
+    assert read(f'"note" "y"\n{written} 1\n"b" 2\n')["note"].tolist() == [cell, "b"]

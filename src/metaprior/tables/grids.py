@@ -73,6 +73,10 @@ def text_sheet(content: bytes, stated: Stated) -> Sheet:
     _require_no_markup(text)
     limits.check_shape(max(text.count("\n"), text.count("\r")) - SAMPLE, 1, "It")
     separator = stated.sep or _separator(text[:SAMPLE_CHARACTERS])
+    quoted = text.startswith('"')
+    # Within a cell, R's write.table writes \" for a quotation mark. A path may end in \ too.
+    if quoted and re.search(rf'\\"(\w|"[{re.escape(separator)}\r\n])', text):
+        text = text.replace('\\"', '""')
     lines = io.StringIO(text, newline="")
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     grid: Grid = []
@@ -86,7 +90,7 @@ def text_sheet(content: bytes, stated: Stated) -> Sheet:
         ) from None
     if reader.line_num > len(grid):
         _require_no_swallowed_rows(grid, separator)
-    return Sheet(grid, separator, quoted=text.startswith('"'))
+    return Sheet(grid, separator, quoted)
 
 
 def _decoded(content: bytes, encoding: str | None) -> str:
