@@ -121,6 +121,8 @@ def _may_resemble(store: Store, sheet: Sheet, rows: dict[str, Row]) -> bool:
         for at, kind in enumerate(sheet.columns.values())
         if kind in NUMERIC and None not in (values := {row[at] for row in rows.values()})
     }
+    if len(figures) < 2:
+        return True  # Any study is then within one cell of any row.
     found = store.with_nearly(dict(islice(figures.items(), MOST_SCREENED)))
     if not found:
         return False

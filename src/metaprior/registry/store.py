@@ -117,7 +117,7 @@ class Store:
             f"ifnull(json_extract(cells, '$[{at}]') NOT IN (SELECT value FROM json_each(?)), 0)"
             for at in figures
         )
-        query = f"SELECT key, {misses or 0} AS misses FROM rows WHERE collection = ? AND misses < 2"
+        query = f"SELECT key, {misses} AS misses FROM rows WHERE collection = ? AND misses < 2"
         lists = [json.dumps(list(values)) for values in figures.values()]
         return self.db.execute(query, (*lists, self.name)).fetchall()
 
