@@ -167,7 +167,7 @@ def _false_thousands(
 
 def readings(cell: object) -> tuple[float | None, float | None]:
     """A cell's value if the decimal mark is a point, and if it is a comma. A blank is NaN."""
-    if isinstance(cell, int | Fraction) and abs(cell) > sys.float_info.max:
+    if isinstance(cell, int | Fraction) and abs(int(cell)) > sys.float_info.max:
         return math.inf, math.inf  # Python's whole numbers have no limit.
     if not isinstance(cell, str):
         return (float(cell), float(cell)) if isinstance(cell, Real | Decimal) else (None, None)
