@@ -50,6 +50,24 @@ def test_an_arm_with_no_events_has_a_cautious_limit(others):
     assert exact_limit(250) < limit < 10 * exact_limit(250)
 
 
+@pytest.mark.parametrize(
+    ("events", "arms", "priors"),
+    [
+        ([0, 5, 8, 6], "abbb", {}),
+        ([0, 5, 8, 6], "abbb", {"tau": "HalfCauchy(0.5)"}),
+        ([0, 0, 8, 6], "aabb", {}),
+        ([0, 5, 8, 6, 7, 9, 10, 4, 5], "abbccddee", {}),
+        ([0, *[5, 8, 6, 7] * 2], "a" + "b" * 8, {}),
+    ],
+)
+def test_caution_about_an_arm_with_no_events_never_puts_it_above_the_others(events, arms, priors):
+    table = {"e": events, "n": 100, "arm": list(arms)}
+    fit = mp.Model("p(e, n) ~ arm", table, priors).fit("quadrature")
+    none, some = fit.predict_priors({"arm": ["a", "b"]}).ppf(Q)
+    assert none[1] < 0.01
+    assert exact_limit(100 * arms.count("a")) < none[2] < some[2] < 0.6
+
+
 def test_the_default_for_counts_covers_a_large_spread():
     # Four studies that a tau of 2 would typically give.
     p = 1 / (1 + np.exp(1 - 2 * np.array([-1.03, -0.3, 0.3, 1.03]) / 0.876))
@@ -155,6 +173,19 @@ def test_a_predicted_prior_goes_to_the_centred_intercept_and_not_to_year_zero():
         mp.Model("log(lm) ~ year", table, {"Intercept": herring})
     fit = mp.Model("log(lm) ~ year", table, {"centred Intercept": herring}).fit()
     assert fit.summary().loc["year", "50%"] == pytest.approx(-0.01, abs=5e-4)
+
+
+def test_ties_in_single_precision_are_rounded_as_they_were_typed():
+    single, double = (prior_of("log(y) ~ 1", {"y": np.full(4, 0.3, t)}) for t in ("f4", "f8"))
+    assert single.ppf(Q) == pytest.approx(double.ppf(Q), rel=1e-6)
+
+
+def test_a_very_long_mixture_is_merged_and_keeps_its_quantiles():
+    table = {"e": [0, 1, 2, 1, 3, 2, 1, 2], "n": 100, "arm": list("abbbbbbb")}
+    priors = mp.Model("p(e, n) ~ arm", table).fit("quadrature").predict_priors({"arm": ["a"]})
+    assert priors[0].distribution.size < 10_000 < 100_000 < len(priors.mixtures.weights)
+    levels = [1e-4, *Q, 1 - 1e-4]
+    assert priors[0].ppf(levels) == pytest.approx(priors.ppf(levels)[0], rel=1e-5)
 
 
 def test_the_keys_that_a_model_prints_state_it_again():

@@ -8,6 +8,11 @@ from numpy.typing import ArrayLike
 from metaprior.priors.arrays import Floats, Integers, slices
 from metaprior.priors.quantiles import solve_normals
 
+MOST_UNMERGED = 50_000
+"""Past this many components, every later use of a prior would take seconds or minutes."""
+MEAN_STEP, SD_STEP = 0.1, 0.005
+"""Components this close, as shares of their SD, are merged. A quantile moves under 1e-5 SDs."""
+
 
 @dataclass(frozen=True, eq=False)
 class Mixtures:
@@ -21,6 +26,21 @@ class Mixtures:
 
     def take(self, rows: slice) -> "Mixtures":
         return Mixtures(self.weights, self.means[rows], self.sds[rows], self.nodes)
+
+    def components(self, row: int) -> tuple[Floats, Floats, Floats]:
+        """One row's weights, means and SDs. In a very long mixture, close neighbours become one
+        normal with their mean and variance."""
+        weights, means, sds = self.weights, self.means[row], self.sds[row]
+        if len(weights) <= MOST_UNMERGED:
+            return weights, means, sds
+        widths = np.round(np.log(sds) / SD_STEP)
+        places = np.round((means - means[0]) / (MEAN_STEP * np.exp(SD_STEP * widths)))
+        cell = np.unique(widths + 1j * places, return_inverse=True)[1]
+        totals = np.bincount(cell, weights)
+        shares = weights / totals[cell]
+        centres = np.bincount(cell, shares * means)
+        variances = np.bincount(cell, shares * (sds**2 + (means - centres[cell]) ** 2))
+        return totals, centres, np.sqrt(variances)
 
     def moments(self) -> tuple[Floats, Floats]:
         """Each row's mean and SD."""

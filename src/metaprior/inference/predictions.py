@@ -118,9 +118,7 @@ def prior_for(
         raise MetapriorError("Every hyperparameter is fixed and tau is 0, so nothing is uncertain.")
     fresh = [g.key for g, codes in zip(spec.groups, target.known, strict=True) if codes[0] == NEW]
     heaviness = predictive_tails(spec, tails, ["tau", *fresh])
-    distribution = Distribution.normals(
-        mixture.weights, mixture.means[0], mixture.sds[0], spec.link, heaviness
-    )
+    distribution = Distribution.normals(*mixture.components(0), spec.link, heaviness)
     given: dict[str, Any] = {k: v.item() if isinstance(v, np.generic) else v for k, v in at.items()}
     known = tuple((k, v) for k, v in given.items() if not isinstance(v, new) and not pd.isna(v))
     notes = subject.notes + extrapolations(spec, at)

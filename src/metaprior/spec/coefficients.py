@@ -1,6 +1,6 @@
 """Each coefficient's prior: the user's, as written or standardised, or else the default."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from metaprior.priors.links import Link
 from metaprior.spec import count_defaults, defaults
 from metaprior.spec.degeneracy import require_distinct
 from metaprior.spec.design import Design
+from metaprior.spec.groups import Group
 from metaprior.spec.hyperpriors import Hyperprior, coefficient_priors
 from metaprior.spec.prior_scale import level_for
 from metaprior.spec.response import Counts, Response
@@ -50,7 +51,8 @@ def all_coefficients(
     design: Design,
     written: Mapping[int, Hyperprior],
     given: Mapping[str, object],
-    tau: Hyperprior,
+    groups: Sequence[Group],
+    sds: Mapping[str, Hyperprior],
 ) -> tuple[tuple[Hyperprior, ...], Floats]:
     """A prior for each column, and the matrix whose row j is what prior j is about."""
     size, priors = len(design.columns), dict(written)
@@ -69,7 +71,7 @@ def all_coefficients(
     _require_among(stated, list(keys.values()))
     usual = dict.fromkeys(keys, defaults.flat())
     if isinstance(response, Counts):
-        usual = count_defaults.coefficients(response, design, about, unset, tau)
+        usual = count_defaults.coefficients(response, design, about, unset, groups, sds)
     for j, key in keys.items():
         prior = _stated(key, given[key], response.link) if key in stated else usual[j]
         priors[j] = prior if design.columns == ("Intercept",) else replace(prior, key=key)

@@ -1,5 +1,7 @@
 """Default priors for counts, which must be proper: a table of zeros has no posterior otherwise."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 
 from metaprior.priors.arrays import Floats, log_sum_exp, normalised
@@ -7,6 +9,7 @@ from metaprior.priors.distribution import Distribution
 from metaprior.priors.families import NORMAL
 from metaprior.priors.links import LOGIT
 from metaprior.spec.design import Design
+from metaprior.spec.groups import Group
 from metaprior.spec.hyperpriors import Hyperprior
 from metaprior.spec.response import Counts
 from metaprior.spec.standardised import Combinations
@@ -23,6 +26,13 @@ MOST_LEAN = 1.25
 """In events. One gives the exact upper limit when tau is 0; the rest offsets the normal's bend."""
 STUDIES_PER_VARIANCE = 20
 """Doubt about tau is caution too. The lean is halved at this many studies times tau^2."""
+LARGE_SD = 2.0
+"""From about here, an SD lets a study with no events come from a mean far above it."""
+ODDS_PER_STUDY = 2.0
+"""Against a large SD, under which even a zero count has only half the probability."""
+ODDS_WITH_EVENTS = 10.0
+"""Besides, for a study that is bounded on both sides, whose likelihood falls as 1 / SD. The first
+such study to spare does not count: one residual leaves too long a tail."""
 
 
 def tau_scale(counts: Counts) -> float:
@@ -30,7 +40,12 @@ def tau_scale(counts: Counts) -> float:
 
 
 def coefficients(
-    counts: Counts, design: Design, about: Combinations, chosen: np.ndarray, tau: Hyperprior
+    counts: Counts,
+    design: Design,
+    about: Combinations,
+    chosen: np.ndarray,
+    groups: Sequence[Group],
+    spreads: Mapping[str, Hyperprior],
 ) -> dict[int, Hyperprior]:
     """Normal priors for the level and the contrasts of the `chosen` columns."""
     columns, steepness = np.flatnonzero(chosen), _steepness(counts)
@@ -38,8 +53,12 @@ def coefficients(
     # The change in each study's eta for a unit of each combination.
     loadings = (design.matrix @ np.linalg.inv(about.rows))[:, columns]
     # Moving a normal's mean by its variance multiplies it by exp(eta), as one more event would.
-    events = _imagined_events(counts, design.offset, loadings, steepness * tau.median)
-    leans = np.round(steepness * sds**2 * (events @ loadings), 9)
+    events = _imagined_events(counts, design.offset, loadings, steepness * spreads["tau"].median)
+    shifts = steepness * sds * (events @ loadings)
+    if shifts.any():
+        most = _safe_shift(counts, design, groups, spreads)
+        shifts *= min(1.0, most / np.linalg.norm(shifts))
+    leans = np.round(sds * shifts, 9)
     priors = {}
     for column, sd, lean in zip(columns.tolist(), sds, leans, strict=True):
         centre, reason = 0.0, "wide for the range of this moderator"
@@ -49,6 +68,40 @@ def coefficients(
             reason += ", but leaning to caution as events are few"
         priors[column] = Hyperprior(Distribution.of(NORMAL, centre + lean, sd), reason=reason)
     return priors
+
+
+def _safe_shift(
+    counts: Counts, design: Design, groups: Sequence[Group], spreads: Mapping[str, Hyperprior]
+) -> float:
+    """How far the normals may move, in their SDs, before they give the posterior a false peak.
+
+    Under a large SD, zero counts no longer bound the mean, which is then free to follow its prior.
+    A move of z SDs favours that by up to exp(z^2 / 2). Against it stand the prior of that SD, and
+    the studies or groups that the coefficients cannot fit.
+    """
+    columns, large = len(design.columns), LARGE_SD / _steepness(counts)
+    fewer = counts.events
+    if counts.kind == "binomial":
+        fewer = np.minimum(fewer, counts.size - fewer)
+    levels = [(spreads["tau"], large, fewer)]
+    for group in groups:
+        totals = np.bincount(group.codes, fewer)
+        levels.append((spreads[group.key], large / np.abs(group.loading).max(), totals))
+    log_odds = min(
+        _log_rarity(prior, size)
+        + np.log(ODDS_PER_STUDY) * max(len(events) - columns, 0)
+        + np.log(ODDS_WITH_EVENTS) * max(np.sum(events >= FEW_EVENTS) - columns - 1, 0)
+        for prior, size, events in levels
+    )
+    return float(np.sqrt(2 * log_odds))
+
+
+@np.errstate(divide="ignore")
+def _log_rarity(sd: Hyperprior, size: float) -> float:
+    """Minus the log probability that an SD exceeds `size`; 0 if its prior does not say."""
+    if sd.distribution is not None and sd.distribution.proper:
+        return float(-np.log(sd.distribution.sf(size, sd.on)))
+    return np.inf if sd.median <= size else 0.0
 
 
 def _pooled(counts: Counts) -> Floats:

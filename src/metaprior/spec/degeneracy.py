@@ -75,6 +75,10 @@ def _residual(x: Floats, y: Floats) -> tuple[Floats, int]:
 
 def _resolution(values: Floats) -> float:
     """The largest power of ten to which every value is rounded."""
+    with np.errstate(over="ignore"):
+        single = values.astype(np.float32)
+    if np.allclose(single, values, rtol=FLOAT_NOISE, atol=0):
+        values = single.astype(str).astype(float)  # In single precision, 0.3 is 0.30000001.
     largest = np.abs(values).max() or 1.0
     steps = 10.0 ** (np.floor(np.log10(largest) + 1e-9) - np.arange(13))
     for step in steps:

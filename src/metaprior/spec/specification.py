@@ -168,7 +168,7 @@ def specify(
     if isinstance(response, Estimates) and "sigma" in sd_keys:
         chosen = sd_prior("sigma", given["sigma"]) if "sigma" in given else None
         sds["sigma"] = chosen or defaults.missing_error(response, spread)
-    coefficients, prior_rows = all_coefficients(response, design, stated, given, sds["tau"])
+    coefficients, prior_rows = all_coefficients(response, design, stated, given, groups, sds)
     return Specification(
         parsed,
         response,
