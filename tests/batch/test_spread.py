@@ -98,3 +98,10 @@ def test_refusals():
         mp.learn_tau("y ~ 1", table[:17], "group")
     with pytest.raises(mp.MetapriorError, match="take the term for paper out"):
         mp.learn_tau("y ~ 1 + (1|paper)", table, "group")
+
+
+@pytest.mark.parametrize("events", [0, 100])
+def test_groups_with_no_events_or_nothing_else_teach_nothing(events):
+    table = {"e": events, "n": 100, "species": np.repeat(range(6), 4)}
+    with pytest.raises(mp.MetapriorError, match="Only 0 groups"):
+        mp.learn_tau("p(e, n) ~ 1", table, by="species")

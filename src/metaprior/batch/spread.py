@@ -24,7 +24,7 @@ from metaprior.priors.prior import Prior
 from metaprior.priors.sources import Sources
 from metaprior.spec.degeneracy import with_rounding
 from metaprior.spec.hyperpriors import Hyperprior
-from metaprior.spec.response import Estimates
+from metaprior.spec.response import Counts, Estimates, Response
 from metaprior.spec.specification import Specification
 from metaprior.spec.standardised import rank, standardised
 
@@ -62,10 +62,12 @@ def learn_tau(
     labels, groups = groups_of(model.data, by)
     parts = {i: _alone(spec, rows) for i, rows in enumerate(groups) if len(rows) > 1}
     useful = {i: part for i, part in parts.items() if part}
-    if len(useful) < LEAST_GROUPS:
+    telling = sum(_can_differ(part.response) for part in useful.values())
+    if telling < LEAST_GROUPS:
         raise MetapriorError(
-            f"Only {counted(len(useful), 'group')} can show how studies differ, and it takes at "
-            f"least {LEAST_GROUPS}. Each needs more studies than it has coefficients."
+            f"Only {counted(telling, 'group')} can show how studies differ, and it takes at least "
+            f"{LEAST_GROUPS}. Each needs more studies than it has coefficients, and counts need "
+            "some events."
         )
     scale = np.sqrt(np.mean([_spread(part) for part in useful.values()]))
     grid = np.log(scale) + np.arange(-12, 5, STEP)
@@ -110,6 +112,14 @@ def _alone(spec: Specification, rows: np.ndarray) -> Specification | None:
     if isinstance(response, Estimates):
         response = with_rounding(response, part.design, ())
     return replace(part, response=response, coefficients=tuple(coefficients))
+
+
+def _can_differ(response: Response) -> bool:
+    """Not if no study saw an event, or every trial was one."""
+    if not isinstance(response, Counts):
+        return True
+    all_events = response.kind == "binomial" and (response.events == response.size).all()
+    return bool(response.events.any() and not all_events)
 
 
 def _spread(part: Specification) -> float:
