@@ -68,6 +68,12 @@ def test_caution_about_an_arm_with_no_events_never_puts_it_above_the_others(even
     assert exact_limit(100 * arms.count("a")) < none[2] < some[2] < 0.6
 
 
+@pytest.mark.parametrize("tau", ["HalfCauchy(0.1)", "HalfCauchy(1)"])
+def test_no_events_under_a_heavy_tailed_tau_still_bound_the_rate(tau):
+    prior = prior_of("p(e, n) ~ 1", {"e": 0, "n": [50, 80, 120, 60]}, priors={"tau": tau})
+    assert exact_limit(310) < prior.ppf(0.975) < 0.1
+
+
 def test_the_default_for_counts_covers_a_large_spread():
     # Four studies that a tau of 2 would typically give.
     p = 1 / (1 + np.exp(1 - 2 * np.array([-1.03, -0.3, 0.3, 1.03]) / 0.876))

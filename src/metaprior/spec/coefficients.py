@@ -71,7 +71,8 @@ def all_coefficients(
     _require_among(stated, list(keys.values()))
     usual = dict.fromkeys(keys, defaults.flat())
     if isinstance(response, Counts):
-        usual = count_defaults.coefficients(response, design, about, unset, groups, sds)
+        levels = [(group, sds[group.key]) for group in groups]
+        usual = count_defaults.coefficients(response, design, about, unset, sds["tau"], levels)
     for j, key in keys.items():
         prior = _stated(key, given[key], response.link) if key in stated else usual[j]
         priors[j] = prior if design.columns == ("Intercept",) else replace(prior, key=key)

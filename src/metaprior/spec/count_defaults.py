@@ -1,6 +1,6 @@
 """Default priors for counts, which must be proper: a table of zeros has no posterior otherwise."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -26,8 +26,10 @@ MOST_LEAN = 1.25
 """In events. One gives the exact upper limit when tau is 0; the rest offsets the normal's bend."""
 STUDIES_PER_VARIANCE = 20
 """Doubt about tau is caution too. The lean is halved at this many studies times tau^2."""
-LARGE_SD = 2.0
+LARGE_SD = 4.5
 """From about here, an SD lets a study with no events come from a mean far above it."""
+FALSE_PEAK = 0.01
+"""The odds that such a mean may be given: too low to reach the 95% interval."""
 ODDS_PER_STUDY = 2.0
 """Against a large SD, under which even a zero count has only half the probability."""
 ODDS_WITH_EVENTS = 10.0
@@ -44,19 +46,22 @@ def coefficients(
     design: Design,
     about: Combinations,
     chosen: np.ndarray,
-    groups: Sequence[Group],
-    spreads: Mapping[str, Hyperprior],
+    tau: Hyperprior,
+    groups: Sequence[tuple[Group, Hyperprior]] = (),
 ) -> dict[int, Hyperprior]:
-    """Normal priors for the level and the contrasts of the `chosen` columns."""
+    """Normal priors for the level and the contrasts of the `chosen` columns.
+
+    `groups` pairs each group term with the prior of its SD.
+    """
     columns, steepness = np.flatnonzero(chosen), _steepness(counts)
     sds = np.where(columns == about.level, LEVEL_SD, SLOPE_SD) / steepness
     # The change in each study's eta for a unit of each combination.
     loadings = (design.matrix @ np.linalg.inv(about.rows))[:, columns]
     # Moving a normal's mean by its variance multiplies it by exp(eta), as one more event would.
-    events = _imagined_events(counts, design.offset, loadings, steepness * spreads["tau"].median)
+    events = _imagined_events(counts, design.offset, loadings, steepness * tau.median)
     shifts = steepness * sds * (events @ loadings)
     if shifts.any():
-        most = _safe_shift(counts, design, groups, spreads)
+        most = _safe_shift(counts, design, tau, groups)
         shifts *= min(1.0, most / np.linalg.norm(shifts))
     leans = np.round(sds * shifts, 9)
     priors = {}
@@ -71,7 +76,7 @@ def coefficients(
 
 
 def _safe_shift(
-    counts: Counts, design: Design, groups: Sequence[Group], spreads: Mapping[str, Hyperprior]
+    counts: Counts, design: Design, tau: Hyperprior, groups: Sequence[tuple[Group, Hyperprior]]
 ) -> float:
     """How far the normals may move, in their SDs, before they give the posterior a false peak.
 
@@ -83,17 +88,17 @@ def _safe_shift(
     fewer = counts.events
     if counts.kind == "binomial":
         fewer = np.minimum(fewer, counts.size - fewer)
-    levels = [(spreads["tau"], large, fewer)]
-    for group in groups:
+    levels = [(tau, large, fewer)]
+    for group, sd in groups:
         totals = np.bincount(group.codes, fewer)
-        levels.append((spreads[group.key], large / np.abs(group.loading).max(), totals))
+        levels.append((sd, large / np.abs(group.loading).max(), totals))
     log_odds = min(
         _log_rarity(prior, size)
         + np.log(ODDS_PER_STUDY) * max(len(events) - columns, 0)
         + np.log(ODDS_WITH_EVENTS) * max(np.sum(events >= FEW_EVENTS) - columns - 1, 0)
         for prior, size, events in levels
     )
-    return float(np.sqrt(2 * log_odds))
+    return float(np.sqrt(2 * max(log_odds + np.log(FALSE_PEAK), 0)))
 
 
 @np.errstate(divide="ignore")
