@@ -9,7 +9,6 @@ from metaprior.priors.arrays import Floats
 
 CONVERTIBLE = ("SL", "FL")
 DISC_WIDTH = "WD"
-STATED = ("TL", *CONVERTIBLE, DISC_WIDTH)
 LARGEST_RATIO = 2.0
 """A tail is never as long as the rest of the fish, so a larger TL / SL is a slip."""
 LEVELS = {

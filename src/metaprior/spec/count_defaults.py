@@ -28,6 +28,8 @@ STUDIES_PER_VARIANCE = 20
 """Doubt about tau is caution too. The lean is halved at this many studies times tau^2."""
 LARGE_SD = 4.5
 """From about here, an SD lets a study with no events come from a mean far above it."""
+SMALL_SHIFT = 2.2
+"""In SDs, and always allowed: it about reaches the exact limit, and is too small for a peak."""
 FALSE_PEAK = 0.01
 """The odds that such a mean may be given: too low to reach the 95% interval."""
 ODDS_PER_STUDY = 2.0
@@ -98,7 +100,7 @@ def _safe_shift(
         + np.log(ODDS_WITH_EVENTS) * max(np.sum(events >= FEW_EVENTS) - columns - 1, 0)
         for prior, size, events in levels
     )
-    return float(np.sqrt(2 * max(log_odds + np.log(FALSE_PEAK), 0)))
+    return float(np.sqrt(max(2 * (log_odds + np.log(FALSE_PEAK)), SMALL_SHIFT**2)))
 
 
 @np.errstate(divide="ignore")
