@@ -222,3 +222,14 @@ def test_bambis_laplace_approximation_works_with_moderators():
     slopes = idata["posterior"]["year"].to_numpy()
     assert slopes.mean() == pytest.approx(line.slope, abs=0.005)
     assert slopes.std() == pytest.approx(1 / np.sqrt(20 * data["year"].var(ddof=0)), rel=0.1)
+
+
+def test_no_deaths_in_a_few_plots_lean_less_than_in_many():
+    def level(plots):
+        table = {"died": [0] * 300, "plot": [f"p{i % plots}" for i in range(300)]}
+        model = mp.informed_model("died ~ 1 + (1|plot)", table, family="bernoulli")
+        return float(model.parameters["p"].terms["Intercept"].prior.args["mu"])
+
+    # Under a large SD between three plots, their zeros would not hold the level down.
+    assert level(3) == pytest.approx(np.log(0.5 / 300.5) + 2.2 * 3)
+    assert level(100) > level(3)

@@ -154,6 +154,11 @@ def test_a_study_that_says_nothing_changes_nothing(count, heterogeneity):
         assert_near(more, alone, 0.01)
 
 
+def test_vague_studies_barely_move_a_lone_precise_one():
+    alone = quantiles("est(y, se) ~ 1", {"y": [1.0], "se": [0.1]})
+    assert_near(quantiles("est(y, se) ~ 1", {"y": [1, 5, -4], "se": [0.1, 3, 3]}), alone, 0.5)
+
+
 def test_a_study_that_says_nothing_does_not_set_the_missing_errors():
     table = {"y": [1.0, 1.4, 0.7, 2.0, 1.2], "se": [0.2, 0.3, 0.25, np.nan, 500]}
     alone = quantiles("est(y, se) ~ 1", pd.DataFrame(table)[:4])

@@ -26,6 +26,7 @@ from metaprior.priors.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT
 from metaprior.spec import count_defaults, defaults
 from metaprior.spec.coefficients import LEVEL
 from metaprior.spec.design import Design
+from metaprior.spec.groups import Group, crossed
 from metaprior.spec.hyperpriors import Hyperprior
 from metaprior.spec.response import Counts, Estimates
 from metaprior.spec.spread import Spread
@@ -77,7 +78,11 @@ def _coefficients(
     about, counts = combinations(whole, chosen), _counts(model)
     if counts and chosen.any():
         tau = _group_sd(model, spread)
-        usual = count_defaults.coefficients(counts, _design(model), about, chosen, tau)
+        groups = [
+            (Group(name, {}, *crossed([np.asarray(term.group_index)])), tau)
+            for name, term in parent_of(model).group_specific_terms.items()
+        ]
+        usual = count_defaults.coefficients(counts, _design(model), about, chosen, tau, groups)
     else:
         usual = dict.fromkeys(np.flatnonzero(chosen).tolist(), _normal(0, WIDE * spread))
         if about.level is not None:

@@ -3,7 +3,6 @@
 import os
 import re
 from hashlib import blake2b
-from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
@@ -14,6 +13,7 @@ from requests.adapters import HTTPAdapter, Retry
 from rich.console import Console
 from rich.progress import DownloadColumn, Progress
 
+from metaprior.common.files import expanded
 from metaprior.errors import MetapriorError
 from metaprior.tables import limits
 from metaprior.tables.labels import matching_columns
@@ -64,7 +64,7 @@ def read_snapshot(
     if re.match("https?://", place, re.IGNORECASE):
         files = _downloaded(place.rstrip("/"), timeout, progress=progress)
     else:
-        folder = Path(place).expanduser()
+        folder = expanded(place)
         files = {name: limits.file_bytes(folder / f"{name}.parquet") for name in TABLES}
     digest = blake2b(b"".join(files.values()), digest_size=4).hexdigest()
     release = release or (named[-1] if named else f"snapshot {digest}")

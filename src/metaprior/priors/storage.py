@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
-from pathlib import Path
 from types import UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
@@ -55,7 +54,7 @@ def write_document(path: Where, kind: str, body: Mapping[str, Any], version: int
 
 
 def read_document(path: Where) -> Document:
-    source = Path(path).expanduser()
+    source = files.expanded(path)
     with reading(path):
         if source.stat().st_size > MOST_BYTES:
             raise MetapriorError(f"A saved prior may have at most {MOST_BYTES // 2**20} MB.")

@@ -22,7 +22,7 @@ from metaprior.spec.wild import wild_studies
 
 STUDENT_NU = 4.0
 """Degrees of freedom under Student-t heterogeneity: heavy tails, yet a finite variance."""
-SILENT = 50.0
+SILENT = 20.0
 """A study says nothing if its error is this many times the others' errors and differences."""
 DISAGREES = 4.0
 """Unless its value lies this many of its errors from theirs."""
