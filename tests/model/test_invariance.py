@@ -156,7 +156,7 @@ def test_a_study_that_says_nothing_changes_nothing(count, heterogeneity):
 
 def test_vague_studies_barely_move_a_lone_precise_one():
     alone = quantiles("est(y, se) ~ 1", {"y": [1.0], "se": [0.1]})
-    assert_near(quantiles("est(y, se) ~ 1", {"y": [1, 5, -4], "se": [0.1, 3, 3]}), alone, 0.5)
+    assert_near(quantiles("est(y, se) ~ 1", {"y": [1, 5, -4], "se": [0.1, 3, 3]}), alone, 0.1)
 
 
 def test_a_study_that_says_nothing_does_not_set_the_missing_errors():

@@ -138,7 +138,8 @@ def _distinct(matrix: Floats, unset: np.ndarray) -> np.ndarray:
 def level_of(model: bambi.Model) -> tuple[float, float]:
     """A typical value of the linear predictor, and a sizeable change in it."""
     family, link = model.family, link_of(model)
-    y, variance = outcomes(model)[0], np.zeros(len(model.data))
+    y = outcomes(model)[0]
+    variance: Floats = np.zeros(len(model.data))
     if isinstance(family, Reported):
         y, variance = family.response.y, family.response.variance
     elif family.name in LOG_FAMILIES:
