@@ -231,6 +231,8 @@ def _precision(
         variables |= {name: function(fit) for name, function in derived.items()}
         moments = {name: _moments(name, draws) for name, draws in variables.items()}
         sides.append(pd.concat(moments.values()))
+    # The two fits may hold a variable's elements in different orders.
+    sides[1] = sides[1].reindex(sides[0].index)
     varying = (sides[0]["sd"] > 0) & (sides[1]["sd"] > 0)
     for name in derived:
         if not varying[moments[name].index].any():
