@@ -19,8 +19,8 @@ from metaprior.spec.groups import Group, Slope
 from metaprior.spec.hyperpriors import Hyperprior
 from metaprior.spec.response import Counts
 from metaprior.spec.scale_mixture import heterogeneity
-from metaprior.spec.specification import STUDENT_NU, Specification
-from metaprior.spec.spread import Spread
+from metaprior.spec.specification import Specification
+from metaprior.spec.spread import STUDENT_NU, Spread
 
 ROW = "row__"
 

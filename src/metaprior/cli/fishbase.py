@@ -75,15 +75,13 @@ def require_species(collection: str) -> None:
         )
 
 
-def reader_for(prior: "Prior") -> "Callable[[Registry, str, int | None], Contents]":
-    """How to read the studies of a prior's collection as its model saw them."""
-    from metaprior.registry.registry import Registry
-
+def reader_for(prior: "Prior") -> "Callable[[Registry, str, int | None], Contents] | None":
+    """How to read a species' studies as its model saw them; None for any other prior."""
     if is_trait(prior.sources.collection or "") and "order/family" in str(prior.sources.formula):
         from metaprior.fishbase.stored import placed_contents
 
         return placed_contents
-    return Registry.contents
+    return None
 
 
 def import_remark(prior: "Prior", registry: "Registry", *, same_data: bool) -> str | None:

@@ -61,8 +61,7 @@ def verify(
         raise typer.BadParameter("--where and the options for reading a file go with --data.")
     prior, store = Prior.load(file), Registry(registry)
     table = data and select(read_studies(data, **how), grouped(where, "--where"))
-    read = reader_for(prior)
-    verdict = verification.verify(prior, store, table, None if read is Registry.contents else read)
+    verdict = verification.verify(prior, store, table, reader_for(prior))
     remarks = _remarks(verdict)
     if data is None and (remark := import_remark(prior, store, same_data=verdict.same_data)):
         remarks.append(remark)

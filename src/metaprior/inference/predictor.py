@@ -11,7 +11,7 @@ from metaprior.inference.posterior import Posterior
 from metaprior.inference.targets import NEW, Targets
 from metaprior.priors.arrays import Floats
 from metaprior.spec.scale_mixture import heterogeneity
-from metaprior.spec.specification import STUDENT_NU
+from metaprior.spec.spread import STUDENT_NU
 
 REPORTED = np.array([0.025, 0.5, 0.975])
 NEGLIGIBLE_SHARE = 1e-10

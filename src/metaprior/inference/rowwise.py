@@ -21,7 +21,8 @@ from metaprior.priors.families import NORMAL
 from metaprior.priors.kernels import KERNEL_WIDTH, kernel_weights
 from metaprior.spec.hyperpriors import Hyperprior
 from metaprior.spec.scale_mixture import heterogeneity
-from metaprior.spec.specification import STUDENT_NU, Specification
+from metaprior.spec.specification import Specification
+from metaprior.spec.spread import STUDENT_NU
 
 GRID_TOLERANCE = 1e-4
 SAMPLING_TOLERANCE = 2e-3

@@ -19,7 +19,8 @@ from metaprior.priors.arrays import Floats, Integers, log_sum_exp, normalised, s
 from metaprior.priors.families import NORMAL, STUDENT_T
 from metaprior.priors.links import IDENTITY, Link
 from metaprior.spec.response import Counts
-from metaprior.spec.specification import STUDENT_NU, Specification
+from metaprior.spec.specification import Specification
+from metaprior.spec.spread import STUDENT_NU
 
 _GRID = 2 * np.sinh(np.linspace(-2.4, 2.4, 161))
 """Where a posterior that is not normal is evaluated, in SDs from its mean."""

@@ -13,7 +13,8 @@ from metaprior.inference.rows import fit_rows
 from metaprior.inference.targets import own_rows
 from metaprior.priors.arrays import Floats
 from metaprior.spec.response import Counts
-from metaprior.spec.specification import STUDENT_NU, Specification
+from metaprior.spec.specification import Specification
+from metaprior.spec.spread import STUDENT_NU
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,7 +21,8 @@ from metaprior.priors.text import figure
 from metaprior.spec import description
 from metaprior.spec.formula import common_text
 from metaprior.spec.response import Counts
-from metaprior.spec.specification import STUDENT_NU, Specification
+from metaprior.spec.specification import Specification
+from metaprior.spec.spread import STUDENT_NU
 
 if TYPE_CHECKING:
     from metaprior.model import Fit

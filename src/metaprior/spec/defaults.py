@@ -50,7 +50,9 @@ def between_studies(
         # Each wild study multiplies the likelihood by tau^4. A lighter tail takes that back, and a
         # smaller scale most of the shift, unless a group's effect can take the study instead.
         wild = 0 if group else min(seen.wild, MOST_DISCOUNTED)
-        nu, scale = 3 + STUDENT_NU * wild, scale / (1 + wild) if only_sd else scale
+        nu = 3 + STUDENT_NU * wild
+        if only_sd:
+            scale /= 1 + wild
         return _default("scaled by the studies that are not wild", HALF_STUDENT_T, nu, scale)
     if isinstance(response, Counts):
         return _default("usual for counts", HALF_NORMAL, count_defaults.tau_scale(response) / unit)

@@ -11,7 +11,8 @@ from metaprior.errors import counted
 from metaprior.priors.links import IDENTITY
 from metaprior.spec.formula import Formula, argument, callee, column_of, quoted, walk
 from metaprior.spec.response import Counts, Estimates
-from metaprior.spec.specification import STUDENT_NU, Specification
+from metaprior.spec.specification import Specification
+from metaprior.spec.spread import STUDENT_NU
 from metaprior.tables.labels import matching_columns
 from metaprior.tables.numbers import numbers_in
 

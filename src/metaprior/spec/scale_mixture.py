@@ -4,7 +4,8 @@ import numpy as np
 
 from metaprior.priors.arrays import Floats, normalised
 from metaprior.spec.response import Counts
-from metaprior.spec.specification import STUDENT_NU, Specification
+from metaprior.spec.specification import Specification
+from metaprior.spec.spread import STUDENT_NU
 
 
 def t_as_normals(nu: float, widest: float = 1e5, reach: float = 0.0) -> tuple[Floats, Floats]:

@@ -19,7 +19,6 @@ from metaprior.spec.formula import Formula, parse
 from metaprior.spec.groups import Group, read_groups, slopes_of, with_centred_slopes
 from metaprior.spec.hyperpriors import Hyperprior, sd_prior
 from metaprior.spec.response import Counts, Estimates, Response, read_response
-from metaprior.spec.spread import STUDENT_NU as STUDENT_NU
 from metaprior.spec.spread import Spread
 
 type Heterogeneity = Literal["normal", "student_t"]

@@ -17,7 +17,8 @@ from metaprior.spec.degeneracy import within
 from metaprior.spec.groups import Group
 from metaprior.spec.hyperpriors import Hyperprior
 from metaprior.spec.response import Counts, Estimates
-from metaprior.spec.specification import STUDENT_NU, Specification
+from metaprior.spec.specification import Specification
+from metaprior.spec.spread import STUDENT_NU
 from metaprior.spec.standardised import rank, standardised
 
 
