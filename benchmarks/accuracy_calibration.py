@@ -8,7 +8,7 @@ from scipy import stats
 
 import metaprior as mp
 from benchmarks.harness import print_table
-from metaprior.priors.links import LINKS
+from metaprior.priors.distributions.links import LINKS
 
 PRIORS = {"Intercept": "Normal(-1, 1)", "tau": "HalfNormal(0.5)"}
 # formula, link, heterogeneity

@@ -14,7 +14,7 @@ from scipy import special
 
 import metaprior as mp
 from benchmarks.harness import in_r, print_table
-from metaprior.analysis.leave_out import REWEIGHTED, refit
+from metaprior.prediction.leave_out import REWEIGHTED, refit
 
 ESTIMATES, COUNTS, RATES = "est(y, se) ~ 1", "p(events, n) ~ 1", "rate(events, n) ~ 1"
 SLOW_SHARE = 0.4

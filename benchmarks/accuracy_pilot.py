@@ -20,12 +20,12 @@ from scipy import optimize, special, stats
 
 import metaprior as mp
 from benchmarks.harness import outside_data, print_table
-from metaprior.pilot.mortality import annual_mortality
-from metaprior.pilot.normals import fit_normals
-from metaprior.pilot.study import draws_of
-from tests.pilot import scenes
-from tests.pilot.exact import as_fit
-from tests.pilot.quadrature import LEVELS, coverage
+from metaprior.informed.pilots.mortality import annual_mortality
+from metaprior.informed.pilots.normals import fit_normals
+from metaprior.informed.pilots.study import draws_of
+from tests.informed.pilots import scenes
+from tests.informed.pilots.exact import as_fit
+from tests.informed.pilots.quadrature import LEVELS, coverage
 
 DEATHS = {"family": "bernoulli", "link": "cloglog"}
 FORMULA = "died ~ fenced + scale(height) + offset(log(years))"

@@ -6,8 +6,8 @@ import numpy as np
 
 import metaprior as mp
 from benchmarks.harness import duration, print_table, seconds
-from metaprior.priors.distribution import Distribution
-from metaprior.priors.links import LOGIT
+from metaprior.priors.distributions.distribution import Distribution
+from metaprior.priors.distributions.links import LOGIT
 
 
 def main():

@@ -10,22 +10,22 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import pandas as pd
 
-from metaprior.analysis.display import Displayed, Lines, Part
-from metaprior.errors import MetapriorError
-from metaprior.inference.engines import Method, infer
+from metaprior.common.display import Displayed, Lines, Part
+from metaprior.common.errors import MetapriorError
+from metaprior.formula import description
+from metaprior.formula.provenance import Provenance, provenance_of
+from metaprior.formula.specification import Heterogeneity, Specification, as_table, specify
+from metaprior.formula.tails import require_proper, sd_tails
+from metaprior.inference.methods import Method, infer
 from metaprior.inference.posterior import Posterior
-from metaprior.inference.predictions import Priors, prior_for
-from metaprior.inference.predictor import predict
-from metaprior.inference.shrinkage import shrinkage
-from metaprior.inference.summary import summary
-from metaprior.inference.targets import one_row, read_targets
-from metaprior.priors.distribution import Tails
-from metaprior.priors.links import IDENTITY
+from metaprior.inference.true_value import predict
+from metaprior.prediction.marginals import summary
+from metaprior.prediction.new_rows import one_row, read_targets
+from metaprior.prediction.predictor import Priors, prior_for
+from metaprior.prediction.shrinkage import shrinkage
+from metaprior.priors.distributions.distribution import Tails
+from metaprior.priors.distributions.links import IDENTITY
 from metaprior.priors.prior import Prior
-from metaprior.spec import description
-from metaprior.spec.specification import Heterogeneity, Specification, as_table, specify
-from metaprior.spec.subject import Subject, subject_of
-from metaprior.spec.tails import require_proper, sd_tails
 
 if TYPE_CHECKING:
     from os import PathLike
@@ -34,8 +34,8 @@ if TYPE_CHECKING:
     import bambi
     import xarray as xr
 
-    from metaprior.analysis.check import Check
-    from metaprior.analysis.sensitivity import Choices, Sensitivity
+    from metaprior.checks.check import Check
+    from metaprior.checks.sensitivity import Choices, Sensitivity
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -56,7 +56,7 @@ class Model(Displayed):
     data: pd.DataFrame
     priors: Mapping[str, object]
     """Those that the user gave."""
-    subject: Subject
+    provenance: Provenance
     tails: dict[str, Tails]
 
     def __init__(
@@ -72,8 +72,10 @@ class Model(Displayed):
         spec = specify(formula, data, priors, link, heterogeneity)
         tails = sd_tails(spec)
         require_proper(spec, tails)
-        subject = subject_of(spec, data, units)
-        vars(self).update(spec=spec, data=data, priors=dict(priors), subject=subject, tails=tails)
+        provenance = provenance_of(spec, data, units)
+        vars(self).update(
+            spec=spec, data=data, priors=dict(priors), provenance=provenance, tails=tails
+        )
 
     def fit(
         self,
@@ -96,11 +98,11 @@ class Model(Displayed):
         return bambi_model(self.spec)
 
     def _parts(self) -> list[Part]:
-        units = f", in {self.subject.units}" if self.subject.units else ""
+        units = f", in {self.provenance.units}" if self.provenance.units else ""
         return [
             f"Model: {self.spec.formula.text}\n{description.pooled(self.spec)}{units}",
             *(Lines(*layer) for layer in description.layers(self.spec).items()),
-            *(f"Note: {note}" for note in self.subject.notes),
+            *(f"Note: {note}" for note in self.provenance.notes),
         ]
 
 
@@ -124,7 +126,7 @@ class Fit(Displayed):
     @property
     def notes(self) -> tuple[str, ...]:
         """What a reader of the result has to know about these data."""
-        return self.model.subject.notes
+        return self.model.provenance.notes
 
     @property
     def engine(self) -> str:
@@ -141,7 +143,7 @@ class Fit(Displayed):
         if scale not in ("natural", "link"):
             raise MetapriorError(f"scale is 'natural' or 'link', not {scale!r}.")
         table = shrinkage(self.posterior, self.model.spec.link if scale == "natural" else IDENTITY)
-        return table.set_axis(pd.Index(self.model.subject.sources.studies, name="study"))
+        return table.set_axis(pd.Index(self.model.provenance.sources.studies, name="study"))
 
     def predict_prior(self, at: Mapping[str, object] | None = None) -> Prior:
         """The prior for a new study's true value, in natural units.
@@ -152,7 +154,7 @@ class Fit(Displayed):
         at = {} if at is None else at
         targets = one_row(self.model.spec, at)
         return prior_for(
-            self.subject,
+            self.provenance,
             self.model.spec,
             self.model.tails,
             targets,
@@ -168,7 +170,7 @@ class Fit(Displayed):
         targets = read_targets(self.model.spec, frame)
         return Priors(
             frame,
-            self.subject,
+            self.provenance,
             self.model.tails,
             self.posterior,
             targets,
@@ -184,7 +186,7 @@ class Fit(Displayed):
             nuts_refits: For a model that needs NUTS, how many of the studies, and of each level's
                 groups, may be sampled anew where reweighting the draws is unreliable.
         """
-        from metaprior.analysis.check import check
+        from metaprior.checks.check import check
 
         return check(self, columns, nuts_refits)
 
@@ -198,7 +200,7 @@ class Fit(Displayed):
                 `tau`; or a dict of named choices. By default, others for the SDs and the mean.
             at: As in `predict_prior`; by default, the moderators' means.
         """
-        from metaprior.analysis.sensitivity import sensitivity
+        from metaprior.checks.sensitivity import sensitivity
 
         return sensitivity(self, priors, at)
 
@@ -213,17 +215,17 @@ class Fit(Displayed):
 
     def to_arviz(self, seed: int | None = 0) -> xr.DataTree:
         """Draws of the hyperparameters and of each study's `theta`, for `az.loo` and the rest."""
-        from metaprior.inference.datatree import datatree
+        from metaprior.prediction.datatree import datatree
 
         return datatree(
-            self.posterior, self.model.subject.sources.studies, np.random.default_rng(seed)
+            self.posterior, self.model.provenance.sources.studies, np.random.default_rng(seed)
         )
 
     @cached_property
-    def subject(self) -> Subject:
+    def provenance(self) -> Provenance:
         """What this fit's priors are about, and what they rest on."""
-        subject = self.model.subject
-        return replace(subject, sources=replace(subject.sources, method=self.method))
+        provenance = self.model.provenance
+        return replace(provenance, sources=replace(provenance.sources, method=self.method))
 
     def _parts(self) -> list[Part]:
         spec = self.model.spec

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 import metaprior as mp
 from benchmarks.accuracy_checks import model, studies
-from metaprior.analysis.check import is_cheap
+from metaprior.checks.check import is_cheap
 from metaprior.cli import app
 
 BCG = ["predict", "bcg", "--formula", "est(log_rr, se) ~ 1"]

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from metaprior import Prior
-from metaprior.priors.distribution import Distribution, Tails
-from metaprior.priors.links import link_named
+from metaprior.priors.distributions.distribution import Distribution, Tails
+from metaprior.priors.distributions.links import link_named
 
 
 @pytest.fixture(scope="session")

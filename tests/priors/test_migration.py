@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import metaprior as mp
-from metaprior.priors.steps import replay
+from metaprior.priors.operations.replay import replay
 from metaprior.priors.storage import prior_from_dict, prior_to_dict
 
 HERE = Path(__file__).parent

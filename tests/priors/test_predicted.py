@@ -10,7 +10,7 @@ import pytest
 import metaprior as mp
 
 HERE = Path(__file__).parent
-REFERENCES = json.loads((HERE.parent / "model" / "reference_fits.json").read_text())
+REFERENCES = json.loads((HERE.parent / "inference" / "reference_fits.json").read_text())
 FAMILIES = {"identity": ["Normal", "StudentT"], "log": ["LogNormal", "Gamma"], "logit": ["Beta"]}
 PRIORS = {"Intercept": "Normal(0, 2)", "tau": "HalfNormal(1)"}
 

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
 from metaprior import MetapriorError, Prior
-from metaprior.priors import text
-from metaprior.priors.kernels import KERNEL_WIDTH, kernel_weights
-from metaprior.priors.links import LINKS, LOG, LOGIT
+from metaprior.priors.distributions import text
+from metaprior.priors.distributions.kernels import KERNEL_WIDTH, kernel_weights
+from metaprior.priors.distributions.links import LINKS, LOG, LOGIT
 from metaprior.priors.sources import Sources
 
 TWINS = {

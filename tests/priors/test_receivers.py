@@ -9,7 +9,7 @@ from scipy import special
 
 from benchmarks.harness import in_r, r_has
 from metaprior import Prior
-from metaprior.priors.links import LOGIT
+from metaprior.priors.distributions.links import LOGIT
 
 ROBUST = Prior("0.8*Normal(16, 1) + 0.2*Normal(16, 5)")
 FAR = np.array([-34.0, 6, 15.5, 26, 66])

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from metaprior import MetapriorError, Prior
+from metaprior.priors.operations.replay import replay
 from metaprior.priors.sources import Sources
-from metaprior.priors.steps import replay
 from metaprior.priors.storage import prior_to_dict
 
 LEVELS = [1e-6, 0.025, 0.5, 0.975]

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
 from metaprior import MetapriorError, Prior
-from metaprior.priors.distribution import Distribution
-from metaprior.priors.links import LINKS, LOGIT
+from metaprior.priors.distributions.distribution import Distribution
+from metaprior.priors.distributions.links import LINKS, LOGIT
 
 LEVELS = [0.025, 0.5, 0.975]
 

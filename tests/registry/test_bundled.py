@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
 from metaprior.registry import bundled
 
 FROZEN = Path(__file__).parent / "frozen"

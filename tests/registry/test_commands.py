@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from metaprior.cli import app
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
 from metaprior.model import Model
 from metaprior.priors.prior import Prior
 from metaprior.tables.read import read_studies

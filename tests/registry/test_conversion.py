@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
 
 CM = pd.DataFrame({"id": list("abc"), "lm": [40.5, 44.0, 52.25], "n": [9, 16, 25]})
 SE = pd.Series([1.0, 1.4, 2.0])

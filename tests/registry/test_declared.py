@@ -8,7 +8,7 @@ import frictionless
 import pandas as pd
 import pytest
 
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
 from metaprior.tables import limits
 
 ROWS = [("Å", 1355.5, 4, "1.10"), ("b", 2.25, None, "007"), ("c", 3.0, 6, "NA")]

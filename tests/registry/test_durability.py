@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
 from metaprior.registry.registry import Registry
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and POSIX limits")
@@ -19,7 +19,7 @@ FROZEN = Path(__file__).parent / "frozen"
 # Forking from one process that has done its imports makes many writers cheap.
 PRELUDE = """
 import logging, os, random, resource, signal, sys, time
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
 from metaprior.registry.registry import Registry
 
 path = sys.argv[1]

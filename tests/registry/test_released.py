@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
 
 FROZEN = Path(__file__).parent / "frozen"
 HELD = json.loads((FROZEN / "varied-1.json").read_text(encoding="utf-8"))

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
 from metaprior.model import Model
 from metaprior.registry.registry import Registry
 from metaprior.tables.effect_sizes import effect_sizes

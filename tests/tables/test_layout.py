@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import metaprior as mp
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
 from metaprior.tables.read import read_matrix
 
 PLAIN = {"study": ["A", "B", "C"], "y": [1.5, 2.5, 2.1], "se": [0.5, 0.4, 0.3]}

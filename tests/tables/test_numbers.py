@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
 from metaprior.tables.numbers import numbers_in
 from metaprior.tables.select import select
 from metaprior.tables.units import stated_units

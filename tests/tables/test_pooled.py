@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
 
 HEAD, A, B, C, D = "Study,Events,Total", "A,12,100", "B,30,210", "C,8,60", "D,41,400"
 EFFECTS = ["study,yi,sei", "A,0.21,0.10", "B,0.62,0.20", "C,0.05,0.15", "D,0.44,0.12"]

@@ -12,7 +12,7 @@ import pyreadstat
 import pytest
 
 import metaprior as mp
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
 from metaprior.tables import limits
 from metaprior.tables.read import read_studies
 

@@ -7,7 +7,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
 from metaprior.model import Model
 from metaprior.tables import limits
 from metaprior.tables.read import read_studies

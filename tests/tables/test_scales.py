@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import metaprior as mp
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
 from metaprior.tables.units import stated_units
 
 PROGRAMS = Path(__file__).parent / "programs"
@@ -22,9 +22,9 @@ def test_given_units_overrule_the_column():
     with pytest.raises(MetapriorError, match=r"different units.*overrule the column with units="):
         mp.Model("est(yi, sei) ~ 1", table)
     for rows in (table, table.assign(units="Nm")):
-        assert mp.Model("est(yi, sei) ~ 1", rows, units="log ratio").subject.units == "log ratio"
+        assert mp.Model("est(yi, sei) ~ 1", rows, units="log ratio").provenance.units == "log ratio"
     mp.Registry().add("effects", table, formula="est(yi, sei) ~ 1", units="log ratio")
-    assert mp.Registry().model("effects").subject.units == "log ratio"
+    assert mp.Registry().model("effects").provenance.units == "log ratio"
     # A label converts nothing.
     with pytest.raises(MetapriorError, match="in cm, not mm"):
         mp.Model("est(yi, sei) ~ 1", table.assign(units="cm"), units="mm")
@@ -47,9 +47,9 @@ def test_computed_effects_lose_the_units_of_their_means(measure, tmp_path):
         effects = mp.effect_sizes(measure, table)
         effects.to_csv(tmp_path / "effects.csv")
         for kept in (effects, effects[1:], mp.read_studies(tmp_path / "effects.csv")):
-            assert mp.Model("est(y, se) ~ 1", kept).subject.units is None
+            assert mp.Model("est(y, se) ~ 1", kept).provenance.units is None
     mp.Registry().add("effects", mp.effect_sizes(measure, means), formula="est(y, se) ~ 1")
-    assert mp.Registry().model("effects").subject.units is None
+    assert mp.Registry().model("effects").provenance.units is None
 
 
 def test_differences_and_logs_keep_their_units():
@@ -107,4 +107,4 @@ def test_given_units_do_not_pass_mm_off_as_cm(column):
     with pytest.raises(MetapriorError, match=r"[Cc]onvert"):
         mp.Registry().add("lengths", table, formula="est(y, se) ~ 1", units="cm")
     for units in ("%", "SMD"):
-        assert mp.Model("est(y, se) ~ 1", table, units=units).subject.units == units
+        assert mp.Model("est(y, se) ~ 1", table, units=units).provenance.units == units

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from metaprior.errors import MetapriorError
-from metaprior.priors.arrays import Integers
-from metaprior.spec.design import require_filled
-from metaprior.spec.groups import crossed
+from metaprior.common.arrays import Integers
+from metaprior.common.errors import MetapriorError
+from metaprior.formula.design_matrix import require_filled
+from metaprior.formula.groups import crossed
 from metaprior.tables.labels import column_named, levels_of
 from metaprior.tables.select import values_of
 

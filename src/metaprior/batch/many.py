@@ -11,13 +11,13 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from metaprior.batch.groups import By, groups_of
-from metaprior.errors import MetapriorError
-from metaprior.inference.engines import Method
-from metaprior.inference.predictor import REPORTED
-from metaprior.inference.summary import COLUMNS
+from metaprior.common.errors import MetapriorError
+from metaprior.formula.specification import Heterogeneity, as_table
+from metaprior.formula.syntax import columns_in, parse
+from metaprior.inference.methods import Method
+from metaprior.inference.true_value import REPORTED
 from metaprior.model import Model
-from metaprior.spec.formula import columns_in, parse
-from metaprior.spec.specification import Heterogeneity, as_table
+from metaprior.prediction.marginals import COLUMNS
 from metaprior.tables.labels import column_named, matching_columns
 from metaprior.tables.origin import Origin, origin_of, stamped
 

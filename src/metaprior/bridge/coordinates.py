@@ -22,12 +22,12 @@ from pymc.logprob.transforms import Transform
 from scipy import linalg
 
 from metaprior.bridge.priors import Tensor, in_steps_of, make_coefficient
-from metaprior.errors import MetapriorError
-from metaprior.priors.arrays import Floats
-from metaprior.priors.families import NORMAL
-from metaprior.priors.links import IDENTITY
-from metaprior.spec.hyperpriors import Hyperprior, coefficient_priors
-from metaprior.spec.standardised import zero_is_far
+from metaprior.common.arrays import Floats
+from metaprior.common.errors import MetapriorError
+from metaprior.formula.hyperpriors import Hyperprior, coefficient_priors
+from metaprior.formula.standardised import zero_is_far
+from metaprior.priors.distributions.families import NORMAL
+from metaprior.priors.distributions.links import IDENTITY
 
 HIDDEN = "_offset"
 """Bambi leaves variables whose names end so out of the draws."""

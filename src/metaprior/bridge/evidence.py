@@ -16,7 +16,7 @@ import numpy as np
 from arviz_stats.base import array_stats
 from scipy import linalg, optimize, special
 
-from metaprior.priors.arrays import Floats
+from metaprior.common.arrays import Floats
 
 LEAST_OVERLAP = 0.01
 """With less, a few draws make the estimate, and its error cannot be told from them."""

@@ -12,9 +12,9 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
-from metaprior.priors.links import IDENTITY
-from metaprior.spec.formula import Formula
-from metaprior.spec.response import Counts, Response, read_response
+from metaprior.formula.response import Counts, Response, read_response
+from metaprior.formula.syntax import Formula
+from metaprior.priors.distributions.links import IDENTITY
 from metaprior.tables.labels import matching_columns
 
 # Our own names, since formulae cannot evaluate back-quoted ones in a response for new data.

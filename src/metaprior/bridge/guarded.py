@@ -22,8 +22,8 @@ from metaprior.bridge.memory import remember_rows
 from metaprior.bridge.modes import choices_in, require_few_runs, sample_pieces
 from metaprior.bridge.priors import Tensor, with_our_mixtures
 from metaprior.bridge.sampling import ATTEMPTS, Attempt, check_seed, options_of, until_converged
-from metaprior.errors import MetapriorError
-from metaprior.spec.formula import variable_name
+from metaprior.common.errors import MetapriorError
+from metaprior.formula.syntax import variable_name
 
 KEPT = "kept__"
 """Bambi leaves a computed `sigma` and its like out of the draws, so each has a twin named so."""

@@ -18,9 +18,9 @@ from bambi.backend.terms import GroupSpecificTerm
 
 from metaprior.bridge.coordinates import HIDDEN, categories_of, label_of
 from metaprior.bridge.priors import Tensor
-from metaprior.errors import MetapriorError
-from metaprior.priors.arrays import Floats
-from metaprior.spec.standardised import zero_is_far
+from metaprior.common.arrays import Floats
+from metaprior.common.errors import MetapriorError
+from metaprior.formula.standardised import zero_is_far
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from formulae.categorical import CategoricalBox
 from formulae.terms.call_resolver import LazyCall
 from formulae.transforms import TRANSFORMS
 
-from metaprior.errors import MetapriorError, suggestion
+from metaprior.common.errors import MetapriorError, suggestion
 
 
 def remember_rows(model: bambi.Model) -> None:

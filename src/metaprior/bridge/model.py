@@ -13,14 +13,14 @@ from metaprior.bridge.coordinates import combined_prior
 from metaprior.bridge.families import RESPONSE, Reported, reported, response_columns
 from metaprior.bridge.guarded import GuardedModel
 from metaprior.bridge.priors import term_prior
-from metaprior.priors.arrays import Floats
-from metaprior.spec.formula import common_text, namespace, quoted, variable_name
-from metaprior.spec.groups import Group, Slope
-from metaprior.spec.hyperpriors import Hyperprior
-from metaprior.spec.response import Counts
-from metaprior.spec.scale_mixture import heterogeneity
-from metaprior.spec.specification import Specification
-from metaprior.spec.spread import STUDENT_NU, Spread
+from metaprior.common.arrays import Floats
+from metaprior.formula.data_scale import STUDENT_NU, DataScale
+from metaprior.formula.groups import Group, Slope
+from metaprior.formula.hyperpriors import Hyperprior
+from metaprior.formula.response import Counts
+from metaprior.formula.scale_mixture import heterogeneity
+from metaprior.formula.specification import Specification
+from metaprior.formula.syntax import common_text, namespace, quoted, variable_name
 
 ROW = "row__"
 
@@ -91,7 +91,7 @@ def _coefficients(spec: Specification) -> dict[str, Any]:
 
 def _predictor(spec: Specification) -> tuple[float, float]:
     """A typical value of the linear predictor, and a sizeable change in it."""
-    seen = Spread.of(spec.response, spec.design, tame=False)
+    seen = DataScale.of(spec.response, spec.design, tame=False)
     level = np.median(spec.response.y - spec.design.offset)
     return float(level), float(np.hypot(seen.sd, seen.error)) or 1.0
 

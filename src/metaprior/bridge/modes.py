@@ -22,8 +22,8 @@ from scipy import special
 from metaprior.bridge.evidence import LogRatio, Run, log_ratio
 from metaprior.bridge.pieces import Choice
 from metaprior.bridge.sampling import Attempt, Convergence, convergence, options_of
-from metaprior.errors import ConvergenceError, MetapriorError
-from metaprior.priors.arrays import Floats, Integers
+from metaprior.common.arrays import Floats, Integers
+from metaprior.common.errors import ConvergenceError, MetapriorError
 
 MOST_RUNS = 64
 MOST_LEADING = 20

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from metaprior.priors.arrays import Floats
-from metaprior.priors.distribution import Distribution
-from metaprior.priors.links import Link, working_scale
-from metaprior.priors.mixture import FEW
+from metaprior.common.arrays import Floats
+from metaprior.priors.distributions.distribution import Distribution
+from metaprior.priors.distributions.links import Link, working_scale
+from metaprior.priors.distributions.mixture import FEW
 
 DEEPEST_VALLEY = 2.0
 """In log density. NUTS crosses that often; two normals about one centre reach it at SDs of 1:7."""

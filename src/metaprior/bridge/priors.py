@@ -15,15 +15,15 @@ from pymc.logprob.transforms import Transform
 
 from metaprior.bridge.pieces import WHOLE, Choice, mixes_heavy_tails, piece, pieces_of
 from metaprior.bridge.scores import NormalScores
-from metaprior.errors import MetapriorError
-from metaprior.priors.arrays import Floats
-from metaprior.priors.distribution import Distribution
-from metaprior.priors.families import LOG_FLAT, NORMAL
-from metaprior.priors.links import IDENTITY, Link, working_scale
-from metaprior.priors.mixture import FEW, Mixture
+from metaprior.common.arrays import Floats
+from metaprior.common.errors import MetapriorError
+from metaprior.formula.hyperpriors import Hyperprior, coefficient_priors, sd_prior
+from metaprior.formula.prior_scale import Origin, origin_of
+from metaprior.priors.distributions.distribution import Distribution
+from metaprior.priors.distributions.families import LOG_FLAT, NORMAL
+from metaprior.priors.distributions.links import IDENTITY, Link, working_scale
+from metaprior.priors.distributions.mixture import FEW, Mixture
 from metaprior.priors.prior import Prior
-from metaprior.spec.hyperpriors import Hyperprior, coefficient_priors, sd_prior
-from metaprior.spec.prior_scale import Origin, origin_of
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from arviz_stats.base import array_stats
 
-from metaprior.errors import ConvergenceError, MetapriorError
+from metaprior.common.errors import ConvergenceError, MetapriorError
 
 log = logging.getLogger(__name__)
 

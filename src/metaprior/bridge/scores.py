@@ -12,10 +12,10 @@ import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 from scipy import special
 
-from metaprior.priors.arrays import Floats
-from metaprior.priors.distribution import Distribution
-from metaprior.priors.families import NORMAL
-from metaprior.priors.links import Link
+from metaprior.common.arrays import Floats
+from metaprior.priors.distributions.distribution import Distribution
+from metaprior.priors.distributions.families import NORMAL
+from metaprior.priors.distributions.links import Link
 
 type Tensor = Any
 

@@ -9,7 +9,7 @@ from metaprior.cli.fishbase import fishbase
 from metaprior.cli.options import say
 from metaprior.cli.predict import predict
 from metaprior.cli.verify import verify
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
 
 app = typer.Typer(
     help="Turn past studies into the prior for the next one.",

@@ -11,7 +11,7 @@ import typer
 
 from metaprior.cli.options import AsJson, RegistryPath, print_json, say
 from metaprior.cli.registry_edits import DryRun
-from metaprior.errors import MetapriorError, listed
+from metaprior.common.errors import MetapriorError, listed
 
 if TYPE_CHECKING:
     from metaprior.model import Fit

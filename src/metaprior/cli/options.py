@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
 
 RegistryPath = Annotated[
     Path | None,

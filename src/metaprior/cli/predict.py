@@ -31,7 +31,7 @@ from metaprior.cli.options import (
 )
 from metaprior.cli.suggest import without_formula
 from metaprior.common import files
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
 
 if TYPE_CHECKING:
     from metaprior.model import Model

@@ -10,7 +10,7 @@ import typer
 from metaprior.cli import registry_edits
 from metaprior.cli.options import AsJson, RegistryPath, Revision, Where, grouped, print_json, say
 from metaprior.cli.registry_edits import DryRun, Name, open_registry
-from metaprior.errors import counted
+from metaprior.common.errors import counted
 
 if TYPE_CHECKING:
     import pandas as pd

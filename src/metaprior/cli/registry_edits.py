@@ -23,7 +23,7 @@ from metaprior.cli.options import (
     reading,
     say,
 )
-from metaprior.errors import MetapriorError, listed
+from metaprior.common.errors import MetapriorError, listed
 
 if TYPE_CHECKING:
     from metaprior.priors.prior import Prior
@@ -183,7 +183,7 @@ def _quantiles(prior: Prior) -> dict[str, float]:
 
 
 def _summary(prior: Prior) -> str:
-    from metaprior.priors.text import figure
+    from metaprior.priors.distributions.text import figure
 
     low, median, high = (figure(value) for value in prior.ppf(QUANTILES))
     units = f" {prior.units}" if prior.units else ""

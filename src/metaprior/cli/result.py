@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from metaprior.analysis.check import Check, is_cheap
-from metaprior.inference.summary import sd_quantiles
+from metaprior.checks.check import Check, is_cheap
+from metaprior.formula import description
 from metaprior.model import Fit
-from metaprior.priors.links import IDENTITY, LOG, LOGIT
+from metaprior.prediction.marginals import sd_quantiles
+from metaprior.priors.distributions.links import IDENTITY, LOG, LOGIT
+from metaprior.priors.distributions.text import figure
 from metaprior.priors.prior import Prior
-from metaprior.priors.text import figure
-from metaprior.spec import description
 
 QUANTILES = (0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975)
 
@@ -65,7 +65,7 @@ def as_text(fit: Fit, prior: Prior, basis: list[str]) -> str:
     sections = {
         "Basis": basis,
         "Pooled": [f"{description.pooled(spec)}{sources.origin(', from')}."],
-        "Spread": [_spread(fit, key, units) for key in spec.sds],
+        "DataScale": [_spread(fit, key, units) for key in spec.sds],
         "Assumes": [description.assumption(spec), f"Model: {sources.formula}", f"Priors: {priors}"],
         "Checks": _check_text(_checked(fit)),
         "Method": [fit.engine],

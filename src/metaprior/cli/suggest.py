@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from metaprior.errors import counted, listed
+from metaprior.common.errors import counted, listed
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -25,7 +25,7 @@ from metaprior.cli.options import (
     reading,
     say,
 )
-from metaprior.errors import counted, listed
+from metaprior.common.errors import counted, listed
 
 if TYPE_CHECKING:
     from metaprior.priors.prior import Prior

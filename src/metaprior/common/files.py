@@ -21,7 +21,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
 
 type Where = str | os.PathLike[str]
 

@@ -11,7 +11,7 @@ from collections.abc import Collection, Hashable, Iterable
 import numpy as np
 import pandas as pd
 
-from metaprior.errors import MetapriorError, listed, suggestion
+from metaprior.common.errors import MetapriorError, listed, suggestion
 from metaprior.tables.labels import column_named, folded, levels_of, text_of
 
 READ = frozenset({"site", "gear", "count", "effort", "positives", "replicates"})

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import pandas as pd
 
-from metaprior.common.reweighting import doubt
+from metaprior.common.arrays import Floats, log_sum_exp, normalised, slices
+from metaprior.common.errors import MetapriorError
 from metaprior.edna.fit import JointFit
-from metaprior.errors import MetapriorError
-from metaprior.priors.arrays import Floats, log_sum_exp, normalised, slices
+from metaprior.inference.reweighting.trust import doubt
 
 
 def compare(fits: Mapping[str, JointFit] | Iterable[JointFit]) -> pd.DataFrame:

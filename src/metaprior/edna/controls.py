@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from metaprior.common.errors import MetapriorError, counted, listed, suggestion
 from metaprior.edna.columns import REMARKS, extra_columns, words
-from metaprior.errors import MetapriorError, counted, listed, suggestion
 from metaprior.tables.labels import column_named, folded, text_of
 from metaprior.tables.numbers import read_numbers
 from metaprior.tables.select import values_of

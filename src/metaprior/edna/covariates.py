@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from metaprior.common.arrays import Floats
+from metaprior.common.errors import MetapriorError, listed
 from metaprior.edna.survey import labels_in, positions
-from metaprior.errors import MetapriorError, listed
-from metaprior.priors.arrays import Floats
-from metaprior.spec.design import Design, read_design
-from metaprior.spec.formula import parse
+from metaprior.formula.design_matrix import DesignMatrix, read_design
+from metaprior.formula.syntax import parse
 from metaprior.tables.labels import folded
 
 COLLINEAR = 1e-12
@@ -18,7 +18,9 @@ FAR_ORIGIN = 5
 """In SDs of a covariate. From here a slope of 1 an SD moves the intercept by half its usual SD."""
 
 
-def site_design(sites: tuple[str, ...], table: pd.DataFrame | None, formula: str | None) -> Design:
+def site_design(
+    sites: tuple[str, ...], table: pd.DataFrame | None, formula: str | None
+) -> DesignMatrix:
     """A row for each of `sites`. The table may hold further sites."""
     if table is not None and formula is None:
         raise MetapriorError("Say which covariates count, as in formula='salinity + filter_time'.")
@@ -45,7 +47,7 @@ def site_design(sites: tuple[str, ...], table: pd.DataFrame | None, formula: str
     return read_design(terms.common_terms, parsed, table)
 
 
-def require_distinct_effects(design: Design) -> None:
+def require_distinct_effects(design: DesignMatrix) -> None:
     """The default prior is on `x @ alpha`, so only the sites can tell the coefficients apart."""
     sizes = np.linalg.norm(design.matrix, axis=0)
     matrix = design.matrix / np.where(sizes > 0, sizes, 1)
@@ -62,7 +64,7 @@ def require_distinct_effects(design: Design) -> None:
     )
 
 
-def origin_notes(design: Design) -> list[str]:
+def origin_notes(design: DesignMatrix) -> list[str]:
     """A prior for each coefficient holds the intercept, and with it the slopes, where x is 0."""
     distance, spread = np.abs(design.matrix.mean(axis=0)), design.matrix.std(axis=0)
     far = np.array(design.columns)[(spread > 0) & (distance > FAR_ORIGIN * spread)]
@@ -74,7 +76,7 @@ def origin_notes(design: Design) -> list[str]:
     ]
 
 
-def site_at(design: Design, at: Mapping[str, object] | None) -> tuple[Floats, float]:
+def site_at(design: DesignMatrix, at: Mapping[str, object] | None) -> tuple[Floats, float]:
     """`x` and the offset at a site with these covariates; by default, at the average site."""
     if at is None:
         return design.matrix.mean(axis=0), float(design.offset.mean())

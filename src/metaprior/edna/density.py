@@ -21,10 +21,10 @@ from pytensor.graph import graph_replace
 
 from metaprior.bridge.pieces import WHOLE, Choice, piece, pieces_of
 from metaprior.bridge.priors import Tensor, pymc_variable
+from metaprior.common.arrays import Floats
 from metaprior.edna.priors import BETA_SPREAD, SITE_SD, VAGUE_SD, bounds
-from metaprior.priors.arrays import Floats
-from metaprior.priors.distribution import Distribution
-from metaprior.priors.links import IDENTITY
+from metaprior.priors.distributions.distribution import Distribution
+from metaprior.priors.distributions.links import IDENTITY
 from metaprior.priors.prior import Prior
 
 type Data = Mapping[str, Tensor]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
-from metaprior.priors.checks import one_of
+from metaprior.common.arguments import one_of
 
 FAMILIES = ("poisson", "negativebinomial", "gamma")
 

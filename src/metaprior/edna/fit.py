@@ -12,13 +12,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special, stats
 
+from metaprior.common.arguments import numbers, positive, share, whole
+from metaprior.common.arrays import Floats
 from metaprior.edna.covariates import site_at
 from metaprior.edna.families import catch_distribution
 from metaprior.edna.priors import Several
 from metaprior.edna.sensitivity import Sensitivity, sensitivity
 from metaprior.edna.summary import summarise
-from metaprior.priors.arrays import Floats
-from metaprior.priors.checks import numbers, positive, share, whole
 
 if TYPE_CHECKING:
     import xarray as xr

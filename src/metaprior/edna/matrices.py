@@ -7,8 +7,8 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
+from metaprior.common.errors import MetapriorError, counted
 from metaprior.edna.columns import CONTROL, REMARKS, SPECIES, words
-from metaprior.errors import MetapriorError, counted
 from metaprior.tables.labels import folded, matching_columns, text_of
 from metaprior.tables.numbers import NO_NUMBER, read_numbers
 from metaprior.tables.options import ReadOptions

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from metaprior.common.arrays import Floats
+from metaprior.common.errors import ConvergenceError, counted, listed
 from metaprior.edna.columns import check_columns, without_ignored
 from metaprior.edna.controls import without_controls
 from metaprior.edna.covariates import origin_notes, require_distinct_effects, site_design
@@ -16,10 +18,8 @@ from metaprior.edna.fit import JointFit
 from metaprior.edna.priors import Written, chosen_priors, is_flat, stated
 from metaprior.edna.sufficient import sufficient_arrays
 from metaprior.edna.survey import Survey, Table, read_survey, table_of
-from metaprior.errors import ConvergenceError, counted, listed
-from metaprior.priors.arrays import Floats
+from metaprior.formula.design_matrix import DesignMatrix
 from metaprior.priors.prior import Prior
-from metaprior.spec.design import Design
 from metaprior.tables.select import values_of
 
 if TYPE_CHECKING:
@@ -105,7 +105,7 @@ class JointModel:
     """What `joint_model` returns. Print it to see its data and priors."""
 
     survey: Survey
-    design: Design
+    design: DesignMatrix
     family: str
     priors: Mapping[str, Prior]
     """`alpha` and `mu` are absent where they have their defaults, which are joint priors."""

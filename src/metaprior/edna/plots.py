@@ -9,11 +9,11 @@ from matplotlib import pyplot
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
+from metaprior.common.arguments import numbers, positive
+from metaprior.common.errors import MetapriorError
 from metaprior.edna.families import catch_distribution
 from metaprior.edna.priors import USUAL, Several, labelled
-from metaprior.errors import MetapriorError
 from metaprior.plots import canvas
-from metaprior.priors.checks import numbers, positive
 
 LINES = ("-", "--", "-.", ":")
 MOST_BARS = 200

@@ -7,10 +7,10 @@ from types import MappingProxyType
 import numpy as np
 
 from metaprior.bridge.pieces import piece, pieces_of
-from metaprior.errors import MetapriorError
-from metaprior.priors.links import IDENTITY
+from metaprior.common.errors import MetapriorError
+from metaprior.priors.distributions.links import IDENTITY
+from metaprior.priors.distributions.text import described
 from metaprior.priors.prior import Prior, as_prior
-from metaprior.priors.text import described
 from metaprior.tables.labels import folded
 
 type Written = Prior | str

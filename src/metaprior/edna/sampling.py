@@ -10,8 +10,8 @@ import pymc as pm
 
 from metaprior.bridge.modes import choices_in, require_few_runs, sample_pieces
 from metaprior.bridge.sampling import Attempt, check_seed, options_of, until_converged
+from metaprior.common.arrays import Floats
 from metaprior.edna.density import Structure, packed, pymc_model
-from metaprior.priors.arrays import Floats
 
 REPORTED = ("p10", "phi", "alpha", "q", "mu", "log_mu_mean", "log_mu_sd")
 ATTEMPTS = (

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from metaprior.common.arrays import Floats
+from metaprior.common.errors import MetapriorError
 from metaprior.edna.priors import USUAL, Several, label, labelled, prior_for
 from metaprior.edna.summary import summarise
-from metaprior.errors import MetapriorError
-from metaprior.inference.reweighting import PriorChange, weights_under
-from metaprior.priors.arrays import Floats
+from metaprior.inference.reweighting.other_priors import PriorChange, weights_under
 from metaprior.priors.prior import Prior
 
 if TYPE_CHECKING:

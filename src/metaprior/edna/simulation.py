@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from metaprior.common.arguments import numbers, positive, share, whole
+from metaprior.common.arrays import Seed
+from metaprior.common.errors import MetapriorError
 from metaprior.edna.families import catch_distribution, family_named
-from metaprior.errors import MetapriorError
-from metaprior.priors.arrays import Seed
-from metaprior.priors.checks import numbers, positive, share, whole
 
 
 def simulate(

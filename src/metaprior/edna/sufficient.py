@@ -6,18 +6,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from metaprior.common.arrays import Floats
 from metaprior.edna.priors import BETA_SPREAD
 from metaprior.edna.survey import Survey
-from metaprior.priors.arrays import Floats
+from metaprior.formula.design_matrix import DesignMatrix
 from metaprior.priors.prior import Prior
-from metaprior.spec.design import Design
 
 # A flat prior tapers off at this multiple of the largest catch rate, or `mu` could overflow.
 FLAT_REACH = 1000
 
 
 def sufficient_arrays(
-    survey: Survey, design: Design, family: str, priors: Mapping[str, Prior]
+    survey: Survey, design: DesignMatrix, family: str, priors: Mapping[str, Prior]
 ) -> dict[str, Floats]:
     """The survey's totals, the centres of the default priors, and where the sampler starts."""
     catches, unwhitening = survey.catches, _unwhitening(survey, design, priors.get("alpha"))
@@ -74,7 +74,7 @@ def _start(survey: Survey, whitened: Floats, offset: Floats) -> dict[str, ArrayL
     }
 
 
-def _unwhitening(survey: Survey, design: Design, prior: Prior | None) -> Floats:
+def _unwhitening(survey: Survey, design: DesignMatrix, prior: Prior | None) -> Floats:
     """From coefficients of orthogonal unit covariates to `alpha`, so raw covariates sample well."""
     matrix = design.matrix
     if prior is None:

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from metaprior.inference.predictor import REPORTED
-from metaprior.inference.summary import COLUMNS
-from metaprior.priors.arrays import Floats
+from metaprior.common.arrays import Floats
+from metaprior.inference.true_value import REPORTED
+from metaprior.prediction.marginals import COLUMNS
 
 
 def summarise(draws: Mapping[str, Floats], weights: Floats | None = None) -> pd.DataFrame:

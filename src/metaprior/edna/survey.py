@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from metaprior.errors import MetapriorError, counted, listed, suggestion
-from metaprior.priors.arrays import Floats, Integers
-from metaprior.priors.checks import LARGEST_COUNT
-from metaprior.spec.specification import as_table
+from metaprior.common.arguments import LARGEST_COUNT
+from metaprior.common.arrays import Floats, Integers
+from metaprior.common.errors import MetapriorError, counted, listed, suggestion
+from metaprior.formula.specification import as_table
 from metaprior.tables.labels import (
     column_named,
     folded,

@@ -8,17 +8,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from metaprior.errors import MetapriorError
+from metaprior.common.arrays import Integers
+from metaprior.common.errors import MetapriorError
 from metaprior.fishbase.names import Names
 from metaprior.fishbase.placement import STUDIED
 from metaprior.fishbase.pool import Pool, each_prior
 from metaprior.fishbase.traits import RANKS, Trait
 from metaprior.fishbase.wording import Omission, notes_for, notes_on_records, quantity_for
-from metaprior.inference.predictions import Priors
+from metaprior.formula.standardised import rank
 from metaprior.model import Model
-from metaprior.priors.arrays import Integers
+from metaprior.prediction.predictor import Priors
 from metaprior.priors.prior import Prior
-from metaprior.spec.standardised import rank
 from metaprior.tables.labels import levels_of
 from metaprior.tables.origin import Origin, stamped
 from metaprior.tables.select import NOT, selected

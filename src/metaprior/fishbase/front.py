@@ -5,12 +5,12 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from metaprior.errors import MetapriorError
+from metaprior.common.arrays import Integers
+from metaprior.common.errors import MetapriorError
 from metaprior.fishbase.release import RegistryLike, opened
 from metaprior.fishbase.stored import atlas_of
 from metaprior.fishbase.traits import trait_named
 from metaprior.model import Fit
-from metaprior.priors.arrays import Integers
 from metaprior.priors.prior import Prior
 from metaprior.tables.select import Where, values_of
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from metaprior.priors.arrays import Floats
+from metaprior.common.arrays import Floats
 
 CONVERTIBLE = ("SL", "FL")
 DISC_WIDTH = "WD"

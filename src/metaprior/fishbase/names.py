@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from metaprior.errors import MetapriorError, counted, listed
+from metaprior.common.arrays import Integers
+from metaprior.common.errors import MetapriorError, counted, listed
 from metaprior.fishbase.traits import SPECIES
-from metaprior.priors.arrays import Integers
 from metaprior.tables.labels import folded
 
 MOST_SUGGESTED = 5

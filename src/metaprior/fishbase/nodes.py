@@ -14,11 +14,11 @@ import numpy as np
 from scipy import special
 
 from metaprior.common import files
-from metaprior.errors import MetapriorError
+from metaprior.common.arrays import Floats
+from metaprior.common.errors import MetapriorError
+from metaprior.inference.integration.coordinates import posterior_at
 from metaprior.inference.quadrature import engine_for
-from metaprior.inference.space import posterior_at
 from metaprior.model import Fit, Model
-from metaprior.priors.arrays import Floats
 
 THINNING_ERROR = 5e-4
 """The most that thinning was seen to move a quantile, as a share of the 95% interval."""

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
 from metaprior.fishbase.lengths import length_types
 from metaprior.fishbase.names import Names
 from metaprior.fishbase.traits import LINF, RANKS, SPECIES, Trait

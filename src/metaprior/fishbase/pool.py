@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from metaprior import __version__
+from metaprior.common.arrays import Floats
 from metaprior.fishbase.nodes import Nodes
 from metaprior.fishbase.traits import RANKS
-from metaprior.inference.predictions import Priors
-from metaprior.inference.targets import NEW
 from metaprior.model import Fit, Model
-from metaprior.priors.arrays import Floats
-from metaprior.priors.distribution import Distribution
-from metaprior.priors.links import LOG
+from metaprior.prediction.new_rows import NEW
+from metaprior.prediction.predictor import Priors
+from metaprior.priors.distributions.distribution import Distribution
+from metaprior.priors.distributions.links import LOG
 from metaprior.priors.prior import Prior
 
 
@@ -79,7 +79,7 @@ class Pool:
 
     @cached_property
     def _nodes(self) -> Nodes:
-        sources = self.model.subject.sources
+        sources = self.model.provenance.sources
         key = repr((__version__, sources.formula, sources.priors, sources.data_hash))
         if self.store and (kept := Nodes.load(self.store, key)):
             return kept

@@ -13,8 +13,8 @@ from requests.adapters import HTTPAdapter, Retry
 from rich.console import Console
 from rich.progress import DownloadColumn, Progress
 
+from metaprior.common.errors import MetapriorError
 from metaprior.common.files import expanded
-from metaprior.errors import MetapriorError
 from metaprior.tables import limits
 from metaprior.tables.labels import matching_columns
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
 from metaprior.fishbase.atlas import Atlas
 from metaprior.fishbase.placement import placed, sizes, taxa_of
 from metaprior.fishbase.traits import (

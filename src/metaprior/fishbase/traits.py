@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from math import inf
 
-from metaprior.errors import MetapriorError, suggestion
+from metaprior.common.errors import MetapriorError, suggestion
 from metaprior.tables.labels import folded
 
 PREFIX = "fishbase-"

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from metaprior.errors import counted
+from metaprior.common.errors import counted
 from metaprior.fishbase.lengths import DISC_WIDTH
 from metaprior.fishbase.traits import ESTIMATED_LMAX, LEFT_OUT, SPECIES, Trait
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metaprior.priors.arrays import Floats
-from metaprior.spec.specification import Specification
-from metaprior.spec.standardised import NEGLIGIBLE, standardised
+from metaprior.common.arrays import Floats
+from metaprior.formula.specification import Specification
+from metaprior.formula.standardised import NEGLIGIBLE, standardised
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from metaprior.priors.arrays import Floats, Integers, slices
-from metaprior.priors.quantiles import solve_normals
+from metaprior.common.arrays import Floats, Integers, slices
+from metaprior.priors.distributions.quantiles import solve_normals
 
 MOST_UNMERGED = 50_000
 """Past this many components, every later use of a prior would take seconds or minutes."""

@@ -7,12 +7,12 @@ import numpy as np
 
 from metaprior.bridge.model import bambi_model, read_draws, starting_values
 from metaprior.bridge.sampling import ATTEMPTS, CHAINS, convergence
-from metaprior.inference.accuracy import block_error
+from metaprior.common.arrays import Floats, Integers
+from metaprior.formula.specification import Specification
 from metaprior.inference.basis import Basis
+from metaprior.inference.integration.accuracy import block_error
 from metaprior.inference.posterior import Coefficients, Posterior
-from metaprior.inference.targets import NEW, Targets
-from metaprior.priors.arrays import Floats, Integers
-from metaprior.spec.specification import Specification
+from metaprior.prediction.new_rows import NEW, Targets
 
 BATCHES = 20
 TOLERANCE = 0.04

@@ -10,10 +10,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from metaprior.common.arrays import Floats, Integers, normalised, slices
+from metaprior.formula.specification import Specification
 from metaprior.inference.basis import Basis
-from metaprior.inference.targets import Targets
-from metaprior.priors.arrays import Floats, Integers, normalised, slices
-from metaprior.spec.specification import Specification
+from metaprior.prediction.new_rows import Targets
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from metaprior.inference import grid, importance
+from metaprior.formula.groups import are_nested
+from metaprior.formula.response import Counts
+from metaprior.formula.specification import Specification
 from metaprior.inference.basis import Basis
-from metaprior.inference.linear import LinearEngine
+from metaprior.inference.engines.linear import LinearEngine
+from metaprior.inference.engines.rowwise import RowwiseEngine
+from metaprior.inference.integration import grid, importance
+from metaprior.inference.integration.coordinates import Engine, find_peak
 from metaprior.inference.posterior import Posterior
-from metaprior.inference.rowwise import RowwiseEngine
-from metaprior.inference.space import Engine, find_peak
-from metaprior.priors.distribution import Tails
-from metaprior.priors.links import LOG
-from metaprior.spec.groups import are_nested
-from metaprior.spec.response import Counts
-from metaprior.spec.specification import Specification
+from metaprior.priors.distributions.distribution import Tails
+from metaprior.priors.distributions.links import LOG
 
 MOST_ROWS_ON_3D_GRID = 200
 MOST_ROWWISE_COEFFICIENTS = 12

@@ -10,7 +10,7 @@ from itertools import islice
 import numpy as np
 from scipy import special
 
-from metaprior.priors.arrays import Floats
+from metaprior.common.arrays import Floats
 
 BLOCKS = 4
 """Each run of `count / BLOCKS` points is evenly spread, so their differences gauge the error."""

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metaprior.errors import MetapriorError
+from metaprior.common.arguments import finite, numbers, positive, whole
+from metaprior.common.arrays import Floats
+from metaprior.common.errors import MetapriorError
 from metaprior.planning.outcomes import Events, Mean, Nothing, Outcome, Trials
-from metaprior.priors import text
-from metaprior.priors.arrays import Floats
-from metaprior.priors.checks import finite, numbers, positive, whole
-from metaprior.priors.likelihoods import require_range
-from metaprior.priors.links import LOG, LOGIT
+from metaprior.priors.distributions import text
+from metaprior.priors.distributions.links import LOG, LOGIT
+from metaprior.priors.operations.likelihoods import require_range
 from metaprior.priors.prior import Prior, as_prior
 
 MOST_SUBJECTS = 10**8

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metaprior.errors import MetapriorError
+from metaprior.common.arrays import Floats
+from metaprior.common.errors import MetapriorError
 from metaprior.planning.arms import Arm
 from metaprior.planning.outcomes import MOST_EVENTS, Mean, lattice, neighbours
 from metaprior.planning.posteriors import Posteriors, posteriors, scale_for
 from metaprior.planning.rules import Rule, shifted
-from metaprior.priors.arrays import Floats
-from metaprior.priors.links import IDENTITY
-from metaprior.priors.quadrature import ORDER
+from metaprior.priors.distributions.links import IDENTITY
+from metaprior.priors.distributions.panels import ORDER
 
 MOST_ERRORS = 3000
 """The widest range of one arm's outcomes, in standard errors."""

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from metaprior.errors import MetapriorError
+from metaprior.common.arguments import finite, numbers
+from metaprior.common.arrays import Floats
+from metaprior.common.errors import MetapriorError
 from metaprior.planning.arms import Arm
 from metaprior.planning.boundary import MOST_ERRORS, comparisons
 from metaprior.planning.outcomes import REACH
 from metaprior.planning.rules import Rule
 from metaprior.planning.success import succeeding
-from metaprior.priors.arrays import Floats
-from metaprior.priors.checks import finite, numbers
 
 
 def posterior_probabilities(

@@ -9,7 +9,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special
 
-from metaprior.errors import MetapriorError
+from metaprior.common.arguments import finite, positive, share
+from metaprior.common.arrays import Floats, slices
+from metaprior.common.errors import MetapriorError
 from metaprior.planning.arms import Arm, require_same_units
 from metaprior.planning.boundary import comparisons
 from metaprior.planning.decisions import decision_table, posterior_probabilities
@@ -17,9 +19,7 @@ from metaprior.planning.futures import Fixed, Future
 from metaprior.planning.rules import Rule
 from metaprior.planning.search import smallest
 from metaprior.planning.success import Curve, ceiling, curves_for, future_of, success
-from metaprior.priors.arrays import Floats, slices
-from metaprior.priors.checks import finite, positive, share
-from metaprior.priors.links import IDENTITY
+from metaprior.priors.distributions.links import IDENTITY
 from metaprior.priors.prior import Prior
 
 MOST_TABLED = 5000

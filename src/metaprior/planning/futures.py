@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
+from metaprior.common.arrays import Floats
 from metaprior.planning.outcomes import MOST_EVENTS, Events, Mean, Outcome, Trials, span
-from metaprior.priors.arrays import Floats
-from metaprior.priors.distribution import Distribution
-from metaprior.priors.links import IDENTITY
-from metaprior.priors.predictive import Counts, with_error
+from metaprior.priors.distributions.distribution import Distribution
+from metaprior.priors.distributions.links import IDENTITY
+from metaprior.priors.operations.predictive import Counts, with_error
 from metaprior.priors.prior import Prior
 
 MOST_COUNTS = 3000

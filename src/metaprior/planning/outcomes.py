@@ -8,11 +8,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from metaprior.priors.arrays import Floats
-from metaprior.priors.distribution import Distribution
-from metaprior.priors.families import BETA, GAMMA, NORMAL
-from metaprior.priors.likelihoods import Binomial, Estimate, Poisson
-from metaprior.priors.links import IDENTITY, LOG, LOGIT, Link
+from metaprior.common.arrays import Floats
+from metaprior.priors.distributions.distribution import Distribution
+from metaprior.priors.distributions.families import BETA, GAMMA, NORMAL
+from metaprior.priors.distributions.links import IDENTITY, LOG, LOGIT, Link
+from metaprior.priors.operations.likelihoods import Binomial, Estimate, Poisson
 
 REACH = 8.0
 """An outcome more than this many steady steps from its expectation never happens."""

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metaprior.errors import ConvergenceError
+from metaprior.common.arrays import Floats, Integers, normalised
+from metaprior.common.errors import ConvergenceError
 from metaprior.planning.outcomes import Outcome, neighbours
-from metaprior.priors.arrays import Floats, Integers, normalised
-from metaprior.priors.distribution import Distribution
-from metaprior.priors.links import Link
-from metaprior.priors.quadrature import (
+from metaprior.priors.distributions.distribution import Distribution
+from metaprior.priors.distributions.links import Link
+from metaprior.priors.distributions.panels import (
     NODES,
     ORDER,
     WEIGHTS,

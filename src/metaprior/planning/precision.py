@@ -6,15 +6,16 @@ from types import MappingProxyType
 
 import numpy as np
 
-from metaprior.errors import MetapriorError
+from metaprior.common.arguments import finite, one_of, positive, share
+from metaprior.common.arrays import Floats
+from metaprior.common.errors import MetapriorError
 from metaprior.planning.arms import Arm
 from metaprior.planning.futures import MOST_COUNTS, Fixed, Future, Uncertain
 from metaprior.planning.posteriors import posteriors
 from metaprior.planning.search import smallest
-from metaprior.priors.arrays import Floats
-from metaprior.priors.checks import finite, one_of, positive, share
-from metaprior.priors.measures import EXPOSURE, OBSERVATIONS, PATIENTS, observation_sd, unit_of
+from metaprior.priors.operations.observation_unit import OBSERVATIONS, observation_sd, unit_of
 from metaprior.priors.prior import Prior, as_prior
+from metaprior.priors.sources import EXPOSURE, PATIENTS
 
 OUTCOMES = MappingProxyType({"binomial": PATIENTS, "Poisson": EXPOSURE, "normal": OBSERVATIONS})
 CELLS = 150

@@ -5,10 +5,10 @@ from types import MappingProxyType
 
 import numpy as np
 
-from metaprior.errors import MetapriorError
-from metaprior.priors.arrays import Floats
-from metaprior.priors.checks import finite, one_of, positive, share
-from metaprior.priors.links import IDENTITY, LOG, LOGIT, Link
+from metaprior.common.arguments import finite, one_of, positive, share
+from metaprior.common.arrays import Floats
+from metaprior.common.errors import MetapriorError
+from metaprior.priors.distributions.links import IDENTITY, LOG, LOGIT, Link
 
 SCALES = MappingProxyType({"difference": IDENTITY, "ratio": LOG, "odds ratio": LOGIT})
 

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
 
 
 def smallest(

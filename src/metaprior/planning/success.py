@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from metaprior.errors import MetapriorError
+from metaprior.common.arguments import finite
+from metaprior.common.arrays import Floats
+from metaprior.common.errors import MetapriorError
 from metaprior.planning.arms import Arm
 from metaprior.planning.boundary import MOST_ERRORS, comparisons, covering, errors_across
 from metaprior.planning.futures import Fixed, Future, Uncertain
 from metaprior.planning.rules import Rule
-from metaprior.priors.arrays import Floats
-from metaprior.priors.checks import finite
 from metaprior.priors.prior import Prior
 
 MOST_OUTCOMES = 200_000

@@ -7,7 +7,7 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from metaprior.priors.links import IDENTITY, Link
+from metaprior.priors.distributions.links import IDENTITY, Link
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 DATA, FITTED, PRIOR, INK = "#7a7a7a", "#0072b2", "#d55e00", "#222222"

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 
-from metaprior.errors import MetapriorError, counted, suggestion
-from metaprior.inference.grid import Grid
-from metaprior.inference.summary import sd_posterior, sd_quantiles
+from metaprior.common.arrays import Floats
+from metaprior.common.errors import MetapriorError, counted, suggestion
+from metaprior.inference.integration.grid import Grid
 from metaprior.plots import canvas
 from metaprior.plots.canvas import DATA, FITTED, INK, PRIOR
-from metaprior.priors.approximation import conjugate_shape
-from metaprior.priors.arrays import Floats
-from metaprior.priors.likelihoods import likelihood_of
-from metaprior.priors.links import IDENTITY, LOG, Link, link_named
+from metaprior.prediction.marginals import sd_posterior, sd_quantiles
+from metaprior.priors.distributions.links import IDENTITY, LOG, Link, link_named
+from metaprior.priors.distributions.text import figure
+from metaprior.priors.operations.approximation import conjugate_shape
+from metaprior.priors.operations.likelihoods import likelihood_of
 from metaprior.priors.prior import Prior
-from metaprior.priors.text import figure
 
 if TYPE_CHECKING:
     from metaprior.model import Fit
@@ -111,7 +111,7 @@ def tau(fit: Fit, key: str = "tau", *, ax: Axes | None = None) -> Axes:
             ax.plot(x, curve, "--", color=INK, label=name)
             top = max(top, min(curve.max(), 2 * top))
         ax.set(xlim=(0, x[-1]), ylim=(0, 1.06 * top))
-    units = fit.subject.units if spec.link is IDENTITY else f"in {spec.link.name} units"
+    units = fit.provenance.units if spec.link is IDENTITY else f"in {spec.link.name} units"
     canvas.label(ax, f"{key}: {_meaning(fit, key)}" + (f" ({units})" if units else ""), "density")
     return _finished(ax, columns=1)
 

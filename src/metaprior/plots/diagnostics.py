@@ -9,11 +9,11 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from scipy import special
 
-from metaprior.analysis.check import Check
-from metaprior.analysis.sensitivity import Sensitivity
+from metaprior.checks.check import Check
+from metaprior.checks.sensitivity import Sensitivity
 from metaprior.plots import canvas
 from metaprior.plots.canvas import DATA, FITTED, INK, PRIOR
-from metaprior.priors.links import link_named
+from metaprior.priors.distributions.links import link_named
 
 if TYPE_CHECKING:
     from metaprior.model import Fit

@@ -8,11 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.text import Text
 
-from metaprior.errors import counted
+from metaprior.common.errors import counted
+from metaprior.formula.response import Counts
+from metaprior.formula.specification import Specification
 from metaprior.plots import canvas
 from metaprior.plots.canvas import DATA, FITTED, INK, PRIOR
-from metaprior.spec.response import Counts
-from metaprior.spec.specification import Specification
 
 if TYPE_CHECKING:
     from metaprior.model import Fit, Model

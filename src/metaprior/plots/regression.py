@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from metaprior.analysis.new_study import At, moderators
-from metaprior.errors import MetapriorError, suggestion
-from metaprior.inference.predictor import REPORTED, predict
-from metaprior.inference.targets import one_row, read_targets
+from metaprior.common.arrays import Floats
+from metaprior.common.errors import MetapriorError, suggestion
+from metaprior.formula.specification import Specification
+from metaprior.inference.true_value import REPORTED, predict
 from metaprior.plots import canvas
 from metaprior.plots.canvas import DATA, FITTED, PRIOR
 from metaprior.plots.studies import reported
-from metaprior.priors.arrays import Floats
-from metaprior.spec.specification import Specification
+from metaprior.prediction.new_rows import one_row, read_targets
+from metaprior.prediction.new_study import At, moderators
 from metaprior.tables.labels import folded, matching_columns
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ def moderator(fit: Fit, name: str | None = None, at: At = None, *, ax: Axes | No
     canvas.label(
         ax,
         name + (f"\nbands at {canvas.shortened(others, 70)}" if held else ""),
-        canvas.quantity_label(fit.subject.quantity, fit.subject.units),
+        canvas.quantity_label(fit.provenance.quantity, fit.provenance.units),
     )
     canvas.legend(ax)
     return ax

@@ -9,18 +9,18 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy import special
 
-from metaprior.analysis.new_study import At, described, prior_at, target_at
-from metaprior.errors import MetapriorError
-from metaprior.inference.predictor import REPORTED, predict
-from metaprior.inference.summary import COLUMNS
-from metaprior.inference.targets import own_rows
+from metaprior.common.arrays import Floats
+from metaprior.common.errors import MetapriorError
+from metaprior.formula.response import Counts
+from metaprior.formula.specification import Specification
+from metaprior.inference.true_value import REPORTED, predict
 from metaprior.plots import canvas
 from metaprior.plots.canvas import DATA, FITTED, INK, PRIOR
-from metaprior.priors.arrays import Floats
-from metaprior.priors.links import Link
-from metaprior.priors.text import figure
-from metaprior.spec.response import Counts
-from metaprior.spec.specification import Specification
+from metaprior.prediction.marginals import COLUMNS
+from metaprior.prediction.new_rows import own_rows
+from metaprior.prediction.new_study import At, described, prior_at, target_at
+from metaprior.priors.distributions.links import Link
+from metaprior.priors.distributions.text import figure
 from metaprior.tables.labels import column_named
 
 if TYPE_CHECKING:
@@ -147,7 +147,7 @@ def _limits(link: Link, said: Floats, shrunken: Floats, new: Floats) -> tuple[fl
 def _names(fit: Fit, labels: str | Sequence[str] | None) -> list[str]:
     if isinstance(labels, str):
         labels = column_named(fit.model.data, labels).fillna("").tolist()
-    names = fit.subject.sources.studies if labels is None else list(labels)
+    names = fit.provenance.sources.studies if labels is None else list(labels)
     if len(names) != fit.model.spec.rows:
         raise MetapriorError(
             f"There are {len(names)} labels for {fit.model.spec.rows} studies. Give one for each, "

@@ -4,7 +4,7 @@ from html import escape
 
 import numpy as np
 
-from metaprior.priors import text
+from metaprior.priors.distributions import text
 from metaprior.priors.prior import Prior
 
 WIDTH, HEIGHT, MARGIN = 360, 90, 30

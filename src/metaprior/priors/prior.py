@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from metaprior.errors import MetapriorError
-from metaprior.priors import text
-from metaprior.priors.arrays import Floats, Seed
-from metaprior.priors.checks import numbers, probabilities
-from metaprior.priors.distribution import Distribution
-from metaprior.priors.links import IDENTITY, Link, link_for, link_named
+from metaprior.common.arguments import numbers, probabilities
+from metaprior.common.arrays import Floats, Seed
+from metaprior.common.errors import MetapriorError
+from metaprior.priors.distributions import text
+from metaprior.priors.distributions.distribution import Distribution
+from metaprior.priors.distributions.links import IDENTITY, Link, link_for, link_named
 from metaprior.priors.sources import Sources
 
 if TYPE_CHECKING:
@@ -22,10 +22,10 @@ if TYPE_CHECKING:
     import bambi
     from pytensor.tensor import TensorVariable
 
-    from metaprior.priors.conflict import Conflict
-    from metaprior.priors.loss import Loss
-    from metaprior.priors.predictive import Counts
-    from metaprior.priors.sample_size import SampleSize
+    from metaprior.priors.distributions.approximation_error import Loss
+    from metaprior.priors.operations.conflict import Conflict
+    from metaprior.priors.operations.predictive import Counts
+    from metaprior.priors.operations.sample_size import SampleSize
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -47,6 +47,8 @@ class Prior:
     sources: Sources
     notes: tuple[str, ...]
     """What a reader should know about how this prior came about."""
+    observation_unit: str | None
+    """What the studies counted events in: "patients", "exposure", or None for estimates."""
     observation_sd: float | None
     """The SD of one observation, which stands in wherever `sigma` is left out."""
     loss: Loss | None
@@ -63,6 +65,7 @@ class Prior:
         quantity: str | None = None,
         sources: Sources = Sources(),  # noqa: B008 (immutable)
         notes: tuple[str, ...] = (),
+        observation_unit: str | None = None,
         observation_sd: float | None = None,
         loss: Loss | None = None,
         **parameters: float,
@@ -96,6 +99,7 @@ class Prior:
             quantity=quantity,
             sources=sources,
             notes=notes,
+            observation_unit=observation_unit,
             observation_sd=observation_sd,
             loss=loss,
         )
@@ -161,7 +165,7 @@ class Prior:
         It has the fewest components that keep the quantiles from 2.5% to 97.5% within `tolerance`
         of the 95% interval's width, unless `components` is given. Its `loss` says what was lost.
         """
-        from metaprior.priors.approximation import approximate
+        from metaprior.priors.operations.approximation import approximate
 
         return approximate(self, family, components, tolerance)
 
@@ -182,7 +186,7 @@ class Prior:
         The default is ELIR, unless that diverges, the density does not vanish at a bound, or it
         exceeds what the studies held. The result then names the method that it used.
         """
-        from metaprior.priors.sample_size import effective_sample_size
+        from metaprior.priors.operations.sample_size import effective_sample_size
 
         return effective_sample_size(self, method, sigma, unit, scale)
 
@@ -195,7 +199,7 @@ class Prior:
         the prior's centre; for a measurement, `sigma` is the SD of one observation. Where that
         would be narrower than the prior itself, it is widened.
         """
-        from metaprior.priors.robust import robustify
+        from metaprior.priors.operations.robust import robustify
 
         return robustify(self, weight, vague, sigma)
 
@@ -205,13 +209,13 @@ class Prior:
         An estimate is always in natural units. With `se` its error is normal in those units; with
         `log_se`, `logit_se`, `probit_se` or `cloglog_se` in its place, on that scale.
         """
-        from metaprior.priors.updating import update
+        from metaprior.priors.operations.updating import update
 
         return update(self, data)
 
     def conflict(self, **data: float) -> Conflict:
         """Whether data, given as for `update`, are at odds with this prior."""
-        from metaprior.priors.conflict import conflict
+        from metaprior.priors.operations.conflict import conflict
 
         return conflict(self, data)
 
@@ -220,7 +224,7 @@ class Prior:
 
         For an estimate give its error as for `update`: `se=` in natural units, or `log_se=`.
         """
-        from metaprior.priors.predictive import predictive
+        from metaprior.priors.operations.predictive import predictive
 
         return predictive(self, size)
 
@@ -250,13 +254,13 @@ class Prior:
 
     def to_scipy(self) -> Any:
         """The exact prior as a frozen `scipy.stats` distribution."""
-        from metaprior.priors.libraries import to_scipy
+        from metaprior.priors.exports.libraries import to_scipy
 
         return to_scipy(self.distribution)
 
     def to_preliz(self) -> Any:
         """A PreliZ distribution; a long mixture is approximated, with a warning of the loss."""
-        from metaprior.priors.libraries import to_preliz
+        from metaprior.priors.exports.libraries import to_preliz
 
         return to_preliz(self)
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from textwrap import shorten
 
-from metaprior.errors import counted, listed
+from metaprior.common.errors import counted, listed
 
 type Scalar = str | int | float | bool | None
 type Selection = tuple[tuple[str, tuple[Scalar, ...]], ...]

@@ -11,15 +11,15 @@ import numpy as np
 
 from metaprior import __version__
 from metaprior.common import files
-from metaprior.errors import MetapriorError
-from metaprior.priors import text
-from metaprior.priors.checks import positive
-from metaprior.priors.distribution import Distribution, Tails
-from metaprior.priors.families import UNIFORM
-from metaprior.priors.links import link_named
-from metaprior.priors.loss import Loss
+from metaprior.common.arguments import positive
+from metaprior.common.errors import MetapriorError
+from metaprior.priors.distributions import text
+from metaprior.priors.distributions.approximation_error import Loss
+from metaprior.priors.distributions.distribution import Distribution, Tails
+from metaprior.priors.distributions.families import UNIFORM
+from metaprior.priors.distributions.links import link_named
+from metaprior.priors.distributions.mixture import Mixture
 from metaprior.priors.migration import from_format_1
-from metaprior.priors.mixture import Mixture
 from metaprior.priors.prior import Prior
 from metaprior.priors.sources import FORMAT_VERSION, Sources
 

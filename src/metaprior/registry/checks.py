@@ -7,10 +7,10 @@ from statistics import median
 import numpy as np
 import pandas as pd
 
-from metaprior.errors import MetapriorError, listed
+from metaprior.common.errors import MetapriorError, listed
+from metaprior.formula.response import read_response
+from metaprior.formula.syntax import columns_in, parse
 from metaprior.registry.contents import NUMERIC, Columns, Metadata, Row
-from metaprior.spec.formula import columns_in, parse
-from metaprior.spec.response import read_response
 from metaprior.tables.labels import column_named, folded, matching_columns, rows_named
 from metaprior.tables.numbers import numbers_in, read_numbers
 

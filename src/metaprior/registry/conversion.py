@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from metaprior.errors import MetapriorError, listed
+from metaprior.common.errors import MetapriorError, listed
+from metaprior.formula.response import Estimates, read_response
+from metaprior.formula.syntax import parse
 from metaprior.registry import checks
 from metaprior.registry.contents import Columns, Metadata, Row, frame_of
-from metaprior.spec.formula import parse
-from metaprior.spec.response import Estimates, read_response
 from metaprior.tables.labels import folded, rows_named
 from metaprior.tables.numbers import read_numbers
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from zlib import crc32
 
 from metaprior.common import files
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
 
 APPLICATION_ID = int.from_bytes(b"MPri")
 SCHEMA_VERSION = 1

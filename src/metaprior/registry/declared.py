@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
 from metaprior.registry import package
 from metaprior.registry.contents import Columns
 from metaprior.registry.draft import alike

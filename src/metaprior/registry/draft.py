@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
 from metaprior.registry.contents import Columns, Contents, Metadata, Row
 from metaprior.registry.store import Store, Version
 from metaprior.tables import limits

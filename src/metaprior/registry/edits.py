@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from metaprior.errors import MetapriorError, counted, listed, suggestion
+from metaprior.common.errors import MetapriorError, counted, listed, suggestion
 from metaprior.registry import checks, conversion
 from metaprior.registry.contents import NUMERIC, Columns, Metadata, Row, conformed, frame_of
 from metaprior.registry.draft import Draft, keyed

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from metaprior.common import files
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
 from metaprior.registry import package
 from metaprior.registry.contents import Contents
 from metaprior.registry.package import DESCRIPTOR, DIALECT, FORMAT, TABLE, guarded

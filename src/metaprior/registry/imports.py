@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pandas as pd
 
-from metaprior.errors import counted
+from metaprior.common.errors import counted
 from metaprior.registry import checks
 from metaprior.registry.contents import Metadata
 from metaprior.registry.draft import Draft, keyed

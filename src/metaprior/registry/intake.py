@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from metaprior.common import files
-from metaprior.errors import MetapriorError, listed
+from metaprior.common.errors import MetapriorError, listed
 from metaprior.registry import package
 from metaprior.registry.contents import NUMERIC, Columns, Metadata, Row, as_text, frame_of
 from metaprior.registry.declared import read_declared

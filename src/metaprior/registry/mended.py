@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from metaprior.formula.response import Estimates
+from metaprior.formula.specification import Specification
+from metaprior.formula.syntax import callee, walk
 from metaprior.model import Model
 from metaprior.priors.sources import Sources
-from metaprior.spec.formula import callee, walk
-from metaprior.spec.response import Estimates
-from metaprior.spec.specification import Specification
 
 OLD_REACH = 1_000
 """In SDs: about where the normals that stood for Student's t ended in metaprior 0.1."""

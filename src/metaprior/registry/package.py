@@ -12,7 +12,7 @@ from pathlib import Path, PureWindowsPath
 from types import MappingProxyType
 from typing import Any
 
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
 from metaprior.registry.contents import NUMERIC, Columns, Contents, Metadata, Row
 from metaprior.tables import limits
 

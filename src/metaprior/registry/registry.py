@@ -17,7 +17,7 @@ import pandas as pd
 from platformdirs import user_data_path
 
 from metaprior.common import files
-from metaprior.errors import MetapriorError, listed, suggestion
+from metaprior.common.errors import MetapriorError, listed, suggestion
 from metaprior.registry import bundled, database, edits
 from metaprior.registry.contents import Contents, Metadata
 from metaprior.registry.draft import Change, Draft, write

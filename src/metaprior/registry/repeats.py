@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 from typing import NamedTuple, NoReturn
 
-from metaprior.errors import MetapriorError, counted, listed
+from metaprior.common.errors import MetapriorError, counted, listed
 from metaprior.registry import ids
 from metaprior.registry.contents import NUMERIC, Columns, Row
 from metaprior.registry.database import CURRENT

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from metaprior.errors import MetapriorError, counted, listed
+from metaprior.common.errors import MetapriorError, counted, listed
 from metaprior.model import Model
-from metaprior.priors.links import link_named
+from metaprior.priors.distributions.links import link_named
+from metaprior.priors.operations.replay import replay
 from metaprior.priors.prior import Prior
 from metaprior.priors.sources import Sources
-from metaprior.priors.steps import replay
 from metaprior.registry.contents import Contents, frame_of
 from metaprior.registry.history import differences
 from metaprior.registry.mended import has_data_of, mended_faults

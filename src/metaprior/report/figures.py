@@ -13,13 +13,13 @@ from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from metaprior import plots
-from metaprior.analysis.check import Check
-from metaprior.analysis.new_study import At, moderators
-from metaprior.analysis.sensitivity import Sensitivity
+from metaprior.checks.check import Check
+from metaprior.checks.sensitivity import Sensitivity
 from metaprior.plots.canvas import SIZE
 from metaprior.plots.diagnostics import sensitivity_size
 from metaprior.plots.graph import LAYERS_SIZE
 from metaprior.plots.studies import MOST_NAMED, forest_size
+from metaprior.prediction.new_study import At, moderators
 from metaprior.priors.prior import Prior
 
 if TYPE_CHECKING:

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 import jinja2
 
 from metaprior import __version__
-from metaprior.analysis.new_study import At, described, prior_at
 from metaprior.common import files
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
+from metaprior.formula import description
+from metaprior.prediction.new_study import At, described, prior_at
 from metaprior.priors.prior import Prior
 from metaprior.report import tables, wording
 from metaprior.report.figures import pictures
-from metaprior.spec import description
 
 if TYPE_CHECKING:
     from metaprior.model import Fit

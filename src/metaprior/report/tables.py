@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
-from metaprior.analysis.check import Check
-from metaprior.analysis.sensitivity import Sensitivity
-from metaprior.inference.targets import columns_read
-from metaprior.priors.text import figure
-from metaprior.spec.formula import columns_in
-from metaprior.spec.hyperpriors import Hyperprior
-from metaprior.spec.response import Counts
+from metaprior.checks.check import Check
+from metaprior.checks.sensitivity import Sensitivity
+from metaprior.formula.hyperpriors import Hyperprior
+from metaprior.formula.response import Counts
+from metaprior.formula.syntax import columns_in
+from metaprior.prediction.new_rows import columns_read
+from metaprior.priors.distributions.text import figure
 from metaprior.tables.labels import folded, matching_columns, text_of
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ type Table = list[Column]
 
 def studies(fit: Fit, check: Check) -> Table:
     spec, data, held = fit.model.spec, fit.model.data, check.studies
-    ids = list(fit.subject.sources.studies)
+    ids = list(fit.provenance.sources.studies)
     used = [*columns_in(spec.formula.left), *columns_read(spec)]
     names = [column for name in used for column in matching_columns(data.columns, name)]
     table = [Column("Study", ids, "text")]

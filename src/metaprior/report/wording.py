@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from metaprior import __version__
-from metaprior.analysis.check import Check
-from metaprior.analysis.findings import HINT_LEVEL, STUDY, about_hints, in_brief, percent
-from metaprior.analysis.sensitivity import Sensitivity
-from metaprior.errors import counted, listed
-from metaprior.priors import text
+from metaprior.checks.check import Check
+from metaprior.checks.findings import HINT_LEVEL, STUDY, about_hints, in_brief, percent
+from metaprior.checks.sensitivity import Sensitivity
+from metaprior.common.errors import counted, listed
+from metaprior.formula import description
+from metaprior.formula.data_scale import STUDENT_NU
+from metaprior.formula.response import Counts
+from metaprior.formula.specification import Specification
+from metaprior.formula.syntax import common_text
+from metaprior.priors.distributions import text
+from metaprior.priors.distributions.links import IDENTITY
+from metaprior.priors.distributions.text import figure
 from metaprior.priors.exports.shortening import for_export
 from metaprior.priors.exports.writing import heading
-from metaprior.priors.links import IDENTITY
 from metaprior.priors.prior import Prior
-from metaprior.priors.text import figure
-from metaprior.spec import description
-from metaprior.spec.formula import common_text
-from metaprior.spec.response import Counts
-from metaprior.spec.specification import Specification
-from metaprior.spec.spread import STUDENT_NU
 
 if TYPE_CHECKING:
     from metaprior.model import Fit

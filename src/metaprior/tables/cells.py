@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from metaprior.errors import MetapriorError, listed, suggestion
-from metaprior.priors.arrays import Integers
+from metaprior.common.arrays import Integers
+from metaprior.common.errors import MetapriorError, listed, suggestion
 from metaprior.tables.grids import letter, position
 from metaprior.tables.labels import folded, matching_columns, placed, text_of
 from metaprior.tables.numbers import Mark, is_number

@@ -6,8 +6,8 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from metaprior.errors import MetapriorError, listed, suggestion
-from metaprior.priors.arrays import Floats
+from metaprior.common.arrays import Floats
+from metaprior.common.errors import MetapriorError, listed, suggestion
 from metaprior.tables.labels import folded, matching_columns, rows_named
 from metaprior.tables.measures import MEASURES, Measure
 from metaprior.tables.numbers import numbers_in

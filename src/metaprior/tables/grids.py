@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
 from metaprior.tables import limits
 from metaprior.tables.numbers import NO_NUMBER, Mark, is_number
 from metaprior.tables.options import Stated, option

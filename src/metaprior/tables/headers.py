@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from itertools import zip_longest
 from typing import Any
 
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
 from metaprior.tables.cells import is_counter
 from metaprior.tables.grids import SAMPLE, Grid, Sheet, filled, is_word
 from metaprior.tables.labels import folded, text_of

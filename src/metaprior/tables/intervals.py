@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metaprior.priors.arrays import Floats
+from metaprior.common.arrays import Floats
 
 # An interval's skew is the difference between its arms, as a share of its width.
 SKEWED = 0.05

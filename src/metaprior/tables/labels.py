@@ -8,8 +8,8 @@ from collections.abc import Hashable, Iterable
 import numpy as np
 import pandas as pd
 
-from metaprior.errors import MetapriorError, listed, suggestion
-from metaprior.priors.arrays import Integers
+from metaprior.common.arrays import Integers
+from metaprior.common.errors import MetapriorError, listed, suggestion
 
 # Only these are made plain: NFKC everywhere would also turn m² into m2.
 _FULL_WIDTH = re.compile("[\uff01-\uff5e]+")

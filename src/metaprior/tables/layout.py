@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from metaprior.errors import MetapriorError, listed
+from metaprior.common.errors import MetapriorError, listed
 from metaprior.tables import limits
 from metaprior.tables.cells import Cells, lettered, named_columns, rows_listed
 from metaprior.tables.grids import SAMPLE, Grid, Sheet, filled, has_cells, is_word, letter

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
 
 ROWS = 1_000_000
 COLUMNS = 1_000

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaln
 
-from metaprior.priors.arrays import Floats
+from metaprior.common.arrays import Floats
 
 type Effect = tuple[Floats, Floats]
 

@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from metaprior.errors import MetapriorError
-from metaprior.priors.arrays import Floats
+from metaprior.common.arrays import Floats
+from metaprior.common.errors import MetapriorError
 from metaprior.tables.labels import column_named, rows_named
 from metaprior.tables.options import option
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from metaprior.errors import MetapriorError, listed
-from metaprior.priors.arrays import Floats, Integers
+from metaprior.common.arrays import Floats, Integers
+from metaprior.common.errors import MetapriorError, listed
 from metaprior.tables import revman
 from metaprior.tables.cells import Cells, rows_listed
 from metaprior.tables.options import option

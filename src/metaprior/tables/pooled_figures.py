@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from metaprior.priors.arrays import Floats, Integers
+from metaprior.common.arrays import Floats, Integers
 from metaprior.tables.grids import SAMPLE
 from metaprior.tables.roles import columns_for, estimate_for, role_of
 

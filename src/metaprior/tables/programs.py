@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
 from metaprior.tables import limits
 from metaprior.tables.cells import Cells, lettered, named_columns
 from metaprior.tables.labels import folded, text_of

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from metaprior.errors import MetapriorError, listed, suggestion
+from metaprior.common.errors import MetapriorError, listed, suggestion
 from metaprior.tables import limits
 from metaprior.tables.cells import Cells
 from metaprior.tables.labels import matching_columns, require_distinct_names

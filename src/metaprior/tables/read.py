@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from metaprior.common import files
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
 from metaprior.tables import limits, programs, typed, workbooks
 from metaprior.tables.cells import Cells, chosen_columns, lettered
 from metaprior.tables.grids import SAMPLE, text_sheet

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from metaprior.priors.arrays import Floats
+from metaprior.common.arrays import Floats
 from metaprior.tables.labels import folded
 
 KEYS = ("comparison number", "outcome number", "subgroup number")

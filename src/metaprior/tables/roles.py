@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from metaprior.priors.arrays import Floats
+from metaprior.common.arrays import Floats
 
 _RATIO = r"(adj(usted)? |a)?(or|rr|hr|irr|(odds|risk|rate|hazard|response) ?ratio|relative risk)"
 _LOG_RATIO = rf"(log|ln) ?({_RATIO}|rom|cvr|ratio)"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import pandas as pd
 
-from metaprior.errors import MetapriorError, suggestion
+from metaprior.common.errors import MetapriorError, suggestion
 from metaprior.priors.sources import Scalar, Selection, described
 from metaprior.tables.labels import column_named, folded, levels_of
 from metaprior.tables.numbers import readings

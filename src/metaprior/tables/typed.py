@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from metaprior.errors import MetapriorError, suggestion
+from metaprior.common.errors import MetapriorError, suggestion
 from metaprior.tables.cells import Cells
 from metaprior.tables.grids import SAMPLE, is_word
 from metaprior.tables.labels import folded, matching_columns, rows_named, text_of

@@ -6,7 +6,7 @@ from types import MappingProxyType
 import numpy as np
 import pandas as pd
 
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
 from metaprior.tables.labels import column_named, folded, levels_of, matching_columns, rows_named
 from metaprior.tables.numbers import read_numbers
 from metaprior.tables.origin import column_hash

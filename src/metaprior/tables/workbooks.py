@@ -8,7 +8,7 @@ import zlib
 from typing import Any
 from xml.etree import ElementTree
 
-from metaprior.errors import MetapriorError, listed, suggestion
+from metaprior.common.errors import MetapriorError, listed, suggestion
 from metaprior.tables import limits
 from metaprior.tables.grids import SAMPLE, Grid, Sheet, position
 from metaprior.tables.labels import folded

@@ -3,8 +3,8 @@
 import re
 from types import MappingProxyType
 
-from metaprior.errors import MetapriorError
-from metaprior.priors.checks import one_of
+from metaprior.common.arguments import one_of
+from metaprior.common.errors import MetapriorError
 from metaprior.priors.exports import ednajoint, jags, production, rbest, stan, stock_synthesis
 from metaprior.priors.prior import Prior
 

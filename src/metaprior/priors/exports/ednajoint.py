@@ -3,18 +3,18 @@
 import numpy as np
 from scipy import special
 
-from metaprior.errors import MetapriorError
-from metaprior.priors.checks import one_of
-from metaprior.priors.distribution import Distribution
+from metaprior.common.arguments import one_of
+from metaprior.common.errors import MetapriorError
+from metaprior.priors.distributions.approximation_error import loss_between
+from metaprior.priors.distributions.distribution import Distribution
+from metaprior.priors.distributions.families import NORMAL
+from metaprior.priors.distributions.links import LOG, LOGIT, link_named
+from metaprior.priors.distributions.text import figure
 from metaprior.priors.exports.parameters import Parameter, chosen
 from metaprior.priors.exports.shortening import as_one
 from metaprior.priors.exports.writing import heading, r_vector
-from metaprior.priors.families import NORMAL
-from metaprior.priors.links import LOG, LOGIT, link_named
-from metaprior.priors.loss import loss_between
-from metaprior.priors.measures import all_gamma
+from metaprior.priors.operations.observation_unit import all_gamma
 from metaprior.priors.prior import Prior
-from metaprior.priors.text import figure
 
 # It is the only probability that eDNAjoint takes, so a prior for any probability is meant for it.
 P10 = Parameter(

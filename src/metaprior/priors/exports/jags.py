@@ -5,9 +5,9 @@ from types import MappingProxyType
 
 import numpy as np
 
+from metaprior.priors.distributions.mixture import Mixture
 from metaprior.priors.exports.shortening import for_export
 from metaprior.priors.exports.writing import heading, number, r_vector
-from metaprior.priors.mixture import Mixture
 from metaprior.priors.prior import Prior
 
 # Each family's distribution in JAGS, and its arguments from ours.

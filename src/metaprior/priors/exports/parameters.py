@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 
-from metaprior.errors import MetapriorError
+from metaprior.common.errors import MetapriorError
 from metaprior.priors.prior import Prior
 
 PER_YEAR, MASS, NUMBER = "per year", "a mass", "a pure number"

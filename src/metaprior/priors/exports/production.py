@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-from metaprior.errors import MetapriorError, listed, suggestion
-from metaprior.priors.checks import one_of
+from metaprior.common.arguments import one_of
+from metaprior.common.errors import MetapriorError, listed, suggestion
 from metaprior.priors.exports.parameters import MASS, PER_YEAR, Parameter, chosen
 from metaprior.priors.exports.shortening import as_one
 from metaprior.priors.exports.writing import heading, r_vector

@@ -1,13 +1,13 @@
 """RBesT, which takes mixtures of Betas, Gammas or normals."""
 
-from metaprior.priors.approximation import conjugate_shape, written_in
+from metaprior.priors.distributions.families import BETA, GAMMA, NORMAL
+from metaprior.priors.distributions.links import IDENTITY
+from metaprior.priors.distributions.location_scale import Shape
 from metaprior.priors.exports.shortening import for_export
 from metaprior.priors.exports.writing import heading, number, r_vector
-from metaprior.priors.families import BETA, GAMMA, NORMAL
-from metaprior.priors.likelihoods import sd_on_link
-from metaprior.priors.links import IDENTITY
+from metaprior.priors.operations.approximation import conjugate_shape, written_in
+from metaprior.priors.operations.likelihoods import sd_on_link
 from metaprior.priors.prior import Prior
-from metaprior.priors.shapes import Shape
 
 
 def rbest(prior: Prior, name: str | None) -> list[str]:

@@ -1,14 +1,19 @@
 """Cutting a prior down to what another program can take."""
 
-from metaprior.priors import text
-from metaprior.priors.approximation import calibrated, normal_shape, shortened, written_in
-from metaprior.priors.distribution import Distribution
-from metaprior.priors.likelihoods import standard
-from metaprior.priors.links import link_named
-from metaprior.priors.loss import Loss, loss_between
-from metaprior.priors.mixture import FEW
+from metaprior.priors.distributions import text
+from metaprior.priors.distributions.approximation_error import Loss, loss_between
+from metaprior.priors.distributions.distribution import Distribution
+from metaprior.priors.distributions.links import link_named
+from metaprior.priors.distributions.location_scale import Shape
+from metaprior.priors.distributions.mixture import FEW
+from metaprior.priors.operations.approximation import (
+    calibrated,
+    normal_shape,
+    shortened,
+    written_in,
+)
+from metaprior.priors.operations.likelihoods import standard
 from metaprior.priors.prior import Prior
-from metaprior.priors.shapes import Shape
 
 # Generated code is not typed by hand, so it can afford more components than `approximate` gives.
 TOLERANCE = 0.003

@@ -4,12 +4,12 @@ from types import MappingProxyType
 
 import numpy as np
 
-from metaprior.priors.distribution import Distribution
+from metaprior.priors.distributions.distribution import Distribution
+from metaprior.priors.distributions.families import BETA
+from metaprior.priors.distributions.links import IDENTITY, LOG, LOGIT, Link, link_named
+from metaprior.priors.distributions.mixture import Mixture
 from metaprior.priors.exports.shortening import for_export
 from metaprior.priors.exports.writing import heading, number
-from metaprior.priors.families import BETA
-from metaprior.priors.links import IDENTITY, LOG, LOGIT, Link, link_named
-from metaprior.priors.mixture import Mixture
 from metaprior.priors.prior import Prior
 
 type Bounds = tuple[float, float]

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from metaprior.priors.distributions.families import GAMMA, NORMAL
+from metaprior.priors.distributions.links import LOG, LOGIT, link_named
+from metaprior.priors.distributions.text import figure
 from metaprior.priors.exports.shortening import as_one
 from metaprior.priors.exports.writing import comments, heading, number
-from metaprior.priors.families import GAMMA, NORMAL
-from metaprior.priors.links import LOG, LOGIT, link_named
 from metaprior.priors.prior import Prior
-from metaprior.priors.text import figure
 
 
 def stock_synthesis(prior: Prior, name: str | None) -> list[str]:

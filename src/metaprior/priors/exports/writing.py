@@ -3,7 +3,7 @@
 import textwrap
 
 from metaprior import __version__
-from metaprior.priors.loss import Loss
+from metaprior.priors.distributions.approximation_error import Loss
 from metaprior.priors.prior import Prior
 
 

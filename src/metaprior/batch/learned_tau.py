@@ -1,0 +1,164 @@
+"""A prior for `tau`, learned from many groups of studies.
+
+Each group has its own coefficients and its own tau, and
+
+    log tau[group] ~ Normal(m, s).
+
+Each group's likelihood is tabulated over log tau, with its coefficients integrated out. Sums over
+that table give the posterior of (m, s), and the prior for a new group's tau averages over it.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from metaprior.batch.groups import By, groups_of
+from metaprior.common.arrays import Floats, normalised, slices
+from metaprior.common.errors import MetapriorError, counted
+from metaprior.formula.degeneracy import with_rounding
+from metaprior.formula.hyperpriors import Hyperprior
+from metaprior.formula.response import Counts, Estimates, Response
+from metaprior.formula.specification import Specification
+from metaprior.formula.standardised import rank, standardised
+from metaprior.inference.quadrature import engine_for
+from metaprior.model import Model
+from metaprior.priors.distributions.distribution import Distribution
+from metaprior.priors.distributions.links import IDENTITY, LOG
+from metaprior.priors.prior import Prior
+from metaprior.priors.sources import Sources
+
+LEAST_GROUPS = 5
+STEP = 0.1
+"""Between tabulated values of log tau. The table could not resolve a smaller `s` than this."""
+MOST_S = 3.0
+NODES = 25
+SIGMAS = 16
+
+
+def learn_tau(
+    formula: str, data: pd.DataFrame, by: By, *, link: str | None = None, units: str | None = None
+) -> Prior:
+    """The prior for `tau` in a new group, from how much studies differ within many others.
+
+    Pass it as `priors={"tau": ...}` to a model with the same left side, in the same units. One or
+    two local studies then give a prior of the right width.
+
+    Args:
+        formula: The model within one group, with no group terms: `"log(lm) ~ 1"`.
+        data: The studies of all the groups. A group with one study says nothing of `tau`.
+        by: The column, or columns, whose labels name a group.
+        link: As for `Model`.
+        units: As for `Model`.
+    """
+    # No part of the result depends on this prior. It only spares the search for a default.
+    model = Model(formula, data, {"tau": "HalfNormal(1)"}, link, units)
+    spec = model.spec
+    if spec.groups:
+        raise MetapriorError(
+            f"learn_tau fits each group by itself, so take the term for {spec.groups[0].name} out "
+            "of the formula. If several rows come from one study, average them first."
+        )
+    labels, groups = groups_of(model.data, by)
+    parts = {i: _alone(spec, rows) for i, rows in enumerate(groups) if len(rows) > 1}
+    useful = {i: part for i, part in parts.items() if part}
+    telling = sum(_can_differ(part.response) for part in useful.values())
+    if telling < LEAST_GROUPS:
+        raise MetapriorError(
+            f"Only {counted(telling, 'group')} can show how studies differ, and it takes at least "
+            f"{LEAST_GROUPS}. Each needs more studies than it has coefficients, and counts need "
+            "some events."
+        )
+    scale = np.sqrt(np.mean([_spread(part) for part in useful.values()]))
+    grid = np.log(scale) + np.arange(-12, 5, STEP)
+    likelihoods = np.array([_likelihood(part, np.exp(grid)) for part in useful.values()])
+    mixture = Distribution.normals(*_hyperposterior(likelihoods, grid, scale), LOG)
+    rows = sum(part.rows for part in useful.values())
+    note = (
+        f"Learned from {counted(rows, 'row')} in {counted(len(useful), 'group')} by "
+        f"{' and '.join(labels)}, for {spec.formula.text}."
+    )
+    if idle := len(groups) - len(useful):
+        note += f" {counted(idle, 'other group')} had too few studies to show any spread."
+    known, on = model.provenance.sources, spec.link
+    return Prior(
+        Prior(mixture).approximate("LogNormal").distribution,
+        quantity="tau" if on is IDENTITY else f"tau on the {on.name} scale",
+        units=model.provenance.units if on is IDENTITY else None,
+        sources=Sources(
+            studies=known.studies,
+            data_hash=known.data_hash,
+            collection=known.collection,
+            revision=known.revision,
+            where=known.where,
+            citations=known.citations,
+        ),
+        notes=(note,),
+    )
+
+
+def _alone(spec: Specification, rows: np.ndarray) -> Specification | None:
+    """One group's model, or None if its coefficients leave no residual."""
+    part, coefficients = spec.take(rows), list(spec.coefficients)
+    x, free = standardised(part.design.matrix)[0], 0
+    for column in range(len(coefficients)):
+        if rank(x[:, : column + 1]) > free:
+            free += 1
+        else:  # A moderator that does not vary here is part of this group's intercept.
+            coefficients[column] = Hyperprior(fixed=0.0)
+    if len(rows) <= free:
+        return None
+    response = part.response
+    if isinstance(response, Estimates):
+        response = with_rounding(response, part.design, ())
+    return replace(part, response=response, coefficients=tuple(coefficients))
+
+
+def _can_differ(response: Response) -> bool:
+    """Not if no study saw an event, or every trial was one."""
+    if not isinstance(response, Counts):
+        return True
+    all_events = response.kind == "binomial" and (response.events == response.size).all()
+    return bool(response.events.any() and not all_events)
+
+
+def _spread(part: Specification) -> float:
+    return float(np.var(part.response.y, ddof=1) + np.median(part.response.variance))
+
+
+@np.errstate(all="ignore")
+def _likelihood(part: Specification, taus: Floats) -> Floats:
+    """Up to a factor. Where errors are missing, it averages over their prior."""
+    engine = engine_for(part)
+    if isinstance(engine, str):
+        raise MetapriorError(f"Cannot learn tau, because {engine}. Use a simpler formula.")
+    axes = [taus]
+    if (sigma := part.sds.get("sigma")) and sigma.distribution:
+        axes.append(sigma.distribution.ppf((np.arange(SIGMAS) + 0.5) / SIGMAS))
+    sds = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
+    logs = engine.condition(sds).log_marginal
+    return normalised(np.nan_to_num(logs, nan=-np.inf)).reshape(len(taus), -1).sum(axis=1)
+
+
+def _hyperposterior(
+    likelihoods: Floats, grid: Floats, scale: float
+) -> tuple[Floats, Floats, Floats]:
+    """Weights, m and s, on a grid that closes in on the posterior.
+
+    The typical tau, exp(m), is half-Cauchy with the groups' own spread as its scale, and s is
+    HalfNormal(1).
+    """
+    box = np.array([[grid[0] + 4, grid[-1] - 2], [STEP, MOST_S]])
+    for _ in range(4):
+        widths = (box[:, 1] - box[:, 0]) / NODES
+        axes = box[:, :1] + widths[:, None] * (np.arange(NODES) + 0.5)
+        m, s = (values.ravel() for values in np.meshgrid(*axes))
+        kernels = normalised(-(((grid - m[:, None]) / s[:, None]) ** 2) / 2)
+        logs = -np.log(np.cosh(m - np.log(scale))) - s**2 / 2
+        for part in slices(len(likelihoods), len(m)):
+            logs += np.log(np.maximum(likelihoods[part] @ kernels.T, 1e-300)).sum(axis=0)
+        near = logs > logs.max() - 10
+        points = np.array([m[near], s[near]])
+        ends = np.column_stack([points.min(axis=1) - widths, points.max(axis=1) + widths])
+        box = np.clip(ends, box[:, :1], box[:, 1:])
+    return normalised(logs[near]), m[near], s[near]

@@ -1,0 +1,226 @@
+"""`Fit.check`: how well the studies predict each other, and whether they look exchangeable."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from metaprior.checks import findings as wording
+from metaprior.checks.columns import candidates
+from metaprior.checks.exchangeability import Test, tested
+from metaprior.checks.findings import STUDY, Finding, percent
+from metaprior.common.arguments import whole
+from metaprior.common.arrays import Floats, Integers
+from metaprior.common.display import Displayed, Part
+from metaprior.common.errors import listed
+from metaprior.formula.specification import Specification
+from metaprior.inference.reweighting.other_priors import mixtures
+from metaprior.inference.true_value import REPORTED, predict
+from metaprior.prediction.leave_out import (
+    ROUGH,
+    UNPREDICTABLE,
+    HeldOut,
+    by_nuts,
+    leave_out,
+    natural_scores,
+    quickest,
+    reported_values,
+)
+from metaprior.prediction.new_rows import typical_row
+
+if TYPE_CHECKING:
+    from metaprior.model import Fit
+
+FEW = 8
+"""With fewer independent units than this, the checks can miss much."""
+CHEAP_WORK = 1_500_000
+"""Rows times points times levels: about a second on one core."""
+CHEAP_SDS = 3
+"""With more SDs than this, a refit is slow, and many may be needed."""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Check(Displayed):
+    """What `Fit.check` found. Print it for the findings and a summary."""
+
+    spec: Specification
+    findings: tuple[Finding, ...]
+    """The reasons to doubt the prior; empty if there are none."""
+    skipped: Mapping[str, str]
+    """The columns that were not tested, and why."""
+    held_out: Mapping[str, HeldOut]
+    names: Mapping[str, Sequence[str]]
+    tests: Sequence[Test]
+    prior: Floats
+    """A typical new study's quantiles on the link scale, given all the rows."""
+
+    @property
+    def coverage(self) -> float:
+        """The share of left-out studies that their 95% interval held."""
+        return float(self.held_out[STUDY].coverage())
+
+    @property
+    def log_score(self) -> float:
+        """The sum of the left-out studies' log densities in natural units. Higher is better."""
+        return self._log_score(self.held_out[STUDY])
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """A row for the studies and for each level of groups: coverage and log score."""
+        rows = [
+            (held.count, *held.coverage([0.5, 0.95]), self._log_score(held))
+            for held in self.held_out.values()
+        ]
+        index = pd.Index(list(self.held_out), name="left out")
+        return pd.DataFrame(rows, index, ["predicted", "in 50%", "in 95%", "log_score"])
+
+    @cached_property
+    def studies(self) -> pd.DataFrame:
+        """A row for each study: how the others predict it, and how it moves the prior."""
+        return self._table(STUDY).drop(columns="rows")
+
+    @cached_property
+    def groups(self) -> dict[str, pd.DataFrame]:
+        """The same for each group, by the name of its level."""
+        return {level: self._table(level) for level in self.held_out if level != STUDY}
+
+    @cached_property
+    def columns(self) -> pd.DataFrame:
+        """Each test of a column that the formula leaves out, the strongest first."""
+        rows = [(t.candidate.column, t.candidate.kind, t.p, t.adjusted) for t in self.tests]
+        return pd.DataFrame(rows, columns=["column", "as", "p", "adjusted_p"]).set_index("column")
+
+    @property
+    def hints(self) -> dict[str, float]:
+        """The columns that are no finding although their own p is under 0.05, with that p."""
+        return wording.hints(self.tests, self.findings)
+
+    @property
+    def verdict(self) -> str:
+        rough = any((held.method == ROUGH).any() for held in self.held_out.values())
+        caveats = [wording.about_hints(self.hints)] if self.hints else []
+        if rough:
+            caveats.append("Some studies could not be checked against the others.")
+        if self.findings:
+            return " ".join([f"The checks found {wording.in_brief(self.findings)}.", *caveats])
+        if caveats:
+            return " ".join(["The checks found no clear fault.", *caveats])
+        if not self.held_out[STUDY].count:
+            return "Nothing could be checked: no study can be predicted from the others."
+        return "The checks found nothing amiss: the studies look exchangeable."
+
+    @property
+    def caution(self) -> str | None:
+        """A sentence, if the studies or their groups are too few for the checks to show much."""
+        level = min(self.names, key=lambda level: len(self.names[level]))
+        if not 1 < (count := len(self.names[level])) < FEW:
+            return None
+        units = "studies" if level == STUDY else f"groups by {level}"
+        return f"With only {count} {units}, the checks can miss much."
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The largest influence, what was tried, and what the checks could not do."""
+        return tuple(self._notes())
+
+    def _notes(self) -> Iterator[str]:
+        said: list[list[int]] = []
+        for level, held in self.held_out.items():
+            names, (shift, width) = self.names[level], self._influence(held)
+            top = int(np.argmax(np.nan_to_num(np.abs(shift) + np.abs(width - 1) / 2, nan=-1)))
+            if held.count and (rows := np.flatnonzero(held.codes == top).tolist()) not in said:
+                said.append(rows)
+                yield (
+                    f"The most influential {level} is '{names[top]}': without it, the prior's 95% "
+                    f"interval is {percent(width[top] - 1)} "
+                    f"{'wider' if width[top] > 1 else 'narrower'}, and its median moves by "
+                    f"{percent(shift[top])} of that interval's width."
+                )
+            for method, remark in (
+                (UNPREDICTABLE, "The others cannot predict these, so no figure counts them"),
+                (ROUGH, "These needed a refit that was not made, so no figure counts them"),
+            ):
+                if which := [f"'{names[int(u)]}'" for u in np.flatnonzero(held.method == method)]:
+                    yield f"{remark}: {level} {listed(which)}."
+        if tried := list(dict.fromkeys(test.candidate.column for test in self.tests)):
+            yield f"Tried as predictors: {listed(tried, 20)}."
+        else:
+            yield "No column could be tried as a predictor."
+        if sum(finding.kind == "column" for finding in self.findings) > 1:
+            yield "Columns can stand in for each other. Add the likeliest cause, and check again."
+        if self.caution:
+            yield self.caution
+
+    def _influence(self, held: HeldOut) -> tuple[Floats, Floats]:
+        width = self.prior[2] - self.prior[0]
+        return (held.prior[:, 1] - self.prior[1]) / width, np.ptp(held.prior, axis=1) / width
+
+    def _log_score(self, held: HeldOut) -> float:
+        return float(np.nansum(natural_scores(self.spec, held))) if held.count else np.nan
+
+    def _table(self, level: str) -> pd.DataFrame:
+        spec, held = self.spec, self.held_out[level]
+        shift, width = self._influence(held)
+        columns = {
+            "rows": np.bincount(held.codes),
+            "reported": held.averaged(reported_values(spec)),
+            "predicted": held.averaged(spec.link.inverse(held.median)),
+            "tail": held.unit_tail,
+            "log_score": np.bincount(held.codes, natural_scores(spec, held)),
+            "shift": shift,
+            "width": width,
+            "method": held.method,
+        }
+        return pd.DataFrame(columns, pd.Index(self.names[level], name=level))
+
+    def _parts(self) -> list[Part]:
+        findings = [
+            f"{n}. {finding}".replace(" Try ", "\n   Try ")
+            for n, finding in enumerate(self.findings, 1)
+        ]
+        title = f"Check of {self.spec.formula.text}"
+        return [title, self.verdict, *findings, self.summary, "\n".join(self.notes)]
+
+
+def is_cheap(fit: Fit) -> bool:
+    """Whether the check is quick enough to run unasked. It follows from the model alone."""
+    posterior = quickest(fit.posterior)
+    spec = posterior.spec
+    if by_nuts(posterior) or len(spec.sds) > CHEAP_SDS:
+        return False
+    work = spec.rows * posterior.weights.size * (len(spec.groups) + 1)
+    if mixtures(spec):
+        # Every study is then refitted, and a fit is about a fifth of the work of a check.
+        work *= 1 + spec.rows // 5
+    # A column costs about twenty points, and a thousand more for being read.
+    return work + len(fit.model.data.columns) * (20 * spec.rows + 1000) <= CHEAP_WORK
+
+
+def check(fit: Fit, columns: str | Sequence[str] | None, nuts_refits: int) -> Check:
+    spec, nuts_refits = fit.model.spec, whole("nuts_refits", nuts_refits)
+    chosen = [columns] if isinstance(columns, str) else columns
+    found, skipped = candidates(spec, fit.model.data, chosen)
+    posterior = quickest(fit.posterior)
+    codes: dict[str, Integers] = {STUDY: np.arange(spec.rows)}
+    names = {STUDY: list(fit.model.provenance.sources.studies)}
+    for group in spec.groups:
+        level = group.name.split("|")[-1]
+        level = f"{level} group" if level == STUDY else level
+        codes[level], names[level] = group.codes, group.labels()
+    held = {level: leave_out(posterior, each, nuts_refits) for level, each in codes.items()}
+
+    tests = tested(posterior, found)
+    tried = sum(int(wording.own_tests(level, each).sum()) for level, each in held.items())
+    for name in sorted({c.column for c in found} - {test.candidate.column for test in tests}):
+        skipped[name] = "the studies cannot tell it from the formula's own terms"
+    findings = list(wording.about_columns(spec, tests))
+    for level, each in held.items():
+        findings += wording.about_outliers(spec, level, each, names[level], tried)
+        findings += wording.about_coverage(level, each, len(held))
+    prior = predict(posterior, typical_row(spec)).quantiles(REPORTED)[0]
+    return Check(spec, tuple(findings), skipped, held, names, tests, prior)

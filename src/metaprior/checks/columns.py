@@ -1,0 +1,206 @@
+"""The columns that a formula leaves out, in the forms in which they could predict the results."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from metaprior.checks.precision import imprecision, size_columns
+from metaprior.common.arrays import Floats, Integers
+from metaprior.formula.response import Counts
+from metaprior.formula.specification import Specification
+from metaprior.formula.syntax import quoted
+from metaprior.prediction.leave_out import reported_values
+from metaprior.tables.labels import column_named, folded, levels_of, matching_columns
+from metaprior.tables.numbers import read_numbers, readings
+
+TREND, RANKS, LABELS, PRECISION = "trend", "ranks", "labels", "precision"
+MOST_FIXED_LEVELS = 3
+"""A column with more labels than this is suggested as a group."""
+MOST_DISTINCT = 0.6
+"""Numbers recur, and so may be codes, if there are at most this many distinct ones for each row."""
+SKEWED = 0.9
+"""Numbers that correlate less than this with their ranks have a few far values, which would decide
+a trend by themselves. Their ranks are tried too."""
+NOISE_OF_SIZE, NOISE_OF_RANGE = 1e-12, 1e-7
+"""Two numbers are the same if they differ by no more than double, or single, precision leaves."""
+ROUNDING = 0.01
+"""A copy of the results may have been rounded by this share."""
+
+# A study's own results predict its result, and tell nothing of whether it is like the others.
+RESULTS = re.compile(
+    r"(std[_ .]?err(or)?|se[im]?|sd|var(iance)?|[yv]i|[pzt]_?val(ue)?|[lu]c[il]|[abcd]i|x[12tc]?i"
+    r"|(ci[_ .]?)?(lower|upper|low|high|lb|ub)([_ .]?ci)?)[_ .]?\d*|(mean|m|sd)_?[12]i?"
+    r"|(non_)?events?([_ .]\w+|\d)?|[tc](pos|neg)"
+)
+IDS = re.compile(r"(\w+[_ .])?id|study|trial|source|ref|row|index|no\.?|unnamed: 0")
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    column: str
+    kind: str
+    term: str
+    """What to add to the formula."""
+    values: Floats | None = None
+    """(rows, forms) for a trend, or for two labels. It counts only if it shows in every form."""
+    codes: Integers | None = None
+    """For three labels or more."""
+    blanks: int = 0
+
+
+def candidates(
+    spec: Specification, table: pd.DataFrame, chosen: Sequence[str] | None
+) -> tuple[list[Candidate], dict[str, str]]:
+    """What to test, and why each other column that the formula leaves out is not tested."""
+    if chosen is not None:
+        named = {str(c.name): c for c in (column_named(table, name) for name in chosen)}
+        forms, skipped = _all_forms(named)
+        return [form for each in forms.values() for form in each], skipped
+
+    used = {c for name in spec.formula.columns for c in matching_columns(table.columns, name)}
+    rest = table.loc[:, ~table.columns.isin(used) & ~table.columns.duplicated(keep=False)]
+    sizes = size_columns(spec, rest)
+    forms, skipped = _all_forms({str(n): column for n, column in rest.items() if n not in sizes})
+    skipped |= dict.fromkeys(map(str, sizes), "it is a sample size, which counts as precision")
+    numbers = {
+        name: first.values[:, 0]
+        for name, (first, *_) in forms.items()
+        if first.kind == TREND and first.values is not None
+    }
+    skipped |= dict.fromkeys(
+        _results(spec, numbers), "it looks like an id or a part of the results"
+    )
+    found = list(_precision(spec, rest[sizes]))
+    found += [form for name, each in forms.items() if name not in skipped for form in each]
+    return found, skipped
+
+
+def _all_forms(
+    columns: Mapping[str, pd.Series],
+) -> tuple[dict[str, list[Candidate]], dict[str, str]]:
+    """Each column's forms; and apart, the columns that have none."""
+    forms = {name: list(_forms(name, column)) for name, column in columns.items()}
+    reason = "its values are all the same, or all different labels"
+    skipped = {name: reason for name, each in forms.items() if not each}
+    return {name: each for name, each in forms.items() if each}, skipped
+
+
+def _forms(name: str, column: pd.Series) -> Iterator[Candidate]:
+    """The same division of the rows gives the same test, whether as numbers or as labels."""
+    if column.dtype == object:
+        column = column.map(str, na_action="ignore")
+    numbers = _numbers(column)
+    codes = levels_of(column)[0] if numbers is None else _codes(numbers)
+    blank, count = codes < 0, codes.max() + 1
+    blanks, labels = int(blank.sum()), np.where(blank, count, codes)
+    if labels.max() == 0 or (numbers is None and labels.max() + 1 == len(labels)):
+        return
+    fixed = numbers is None and count <= MOST_FIXED_LEVELS and np.bincount(labels).min() > 1
+    term = quoted(name) if fixed else f"(1|{quoted(name)})"
+    if count <= 2:
+        # A lone value beside blanks is a tick, and the blanks are the other label.
+        values = _filled(np.where(blank & (count == 2), np.nan, labels)[:, None])
+        if numbers is None or count == 1:
+            yield Candidate(name, LABELS, term, values, blanks=blanks)
+        else:
+            yield Candidate(name, TREND, quoted(name), values, blanks=blanks)
+        return
+    if numbers is not None:
+        yield from _trends(name, numbers, codes)
+    if numbers is None or count <= MOST_DISTINCT * (~blank).sum():
+        yield Candidate(name, LABELS, term, codes=labels, blanks=blanks)
+
+
+def _trends(name: str, numbers: Floats, codes: Integers) -> Iterator[Candidate]:
+    known, term = codes >= 0, quoted(name)
+    blanks, ties = int((~known).sum()), np.bincount(codes[known])
+    ranks = np.where(known, (np.cumsum(ties) - ties / 2)[codes], np.nan)
+    values, ranks = _filled(numbers[:, None]), _filled(ranks[:, None])
+    yield Candidate(name, TREND, term, values, blanks=blanks)
+    if np.corrcoef(values[:, 0], ranks[:, 0])[0, 1] < SKEWED:
+        if values.min() >= 0 and values.mean() > np.median(values):
+            term = f"log({term})" if values.min() > 0 else f"sqrt({term})"
+        yield Candidate(name, RANKS, term, ranks, blanks=blanks)
+
+
+def _numbers(column: pd.Series) -> Floats | None:
+    """None for labels."""
+    if pd.api.types.is_datetime64_any_dtype(column):
+        column = column.dt.year + (column.dt.day_of_year - 1) / 366
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(dtype=float, na_value=np.nan)
+    # A glance at the first cells spares reading every label as a number.
+    glance = (readings(cell) for cell in column.array[:3].tolist() if isinstance(cell, str))
+    if isinstance(column.dtype, pd.CategoricalDtype) or (None, None) in glance:
+        return None
+    values, text, ambiguous = read_numbers(column)
+    return None if (text | ambiguous).any() else values
+
+
+def _codes(numbers: Floats) -> Integers:
+    """Each number's place among the distinct ones, and -1 where blank."""
+    known = np.isfinite(numbers)
+    if not known.any():
+        return np.full(len(numbers), -1)
+    ordered = np.sort(numbers[known])
+    noise = NOISE_OF_SIZE * np.abs(ordered).max() + NOISE_OF_RANGE * np.ptp(ordered)
+    firsts = ordered[1:][np.diff(ordered) > noise]
+    return np.where(known, np.searchsorted(firsts, numbers, side="right"), -1)
+
+
+def _filled(values: Floats) -> Floats:
+    """A blank at the mean of its column has next to no say in a trend."""
+    known = np.isfinite(values)
+    return np.where(known, values, values.mean(axis=0, where=known))
+
+
+def _results(spec: Specification, numbers: Mapping[str, Floats]) -> Iterator[str]:
+    """The columns that copy the results or are named like a part of them; and ids."""
+    natural = reported_values(spec)
+    copies = [name for name, values in numbers.items() if _is_copy(values, natural)]
+    own = "|".join(re.escape(folded(name)) for name in [spec.response.column or "y", *copies])
+    response = spec.response
+    parts = (
+        [response.events, response.size - response.events] if isinstance(response, Counts) else []
+    )
+    for name, values in numbers.items():
+        label = folded(name)
+        if (
+            name in copies
+            or any(np.array_equal(values, part) for part in parts)
+            or RESULTS.fullmatch(re.sub(rf"^({own})[_ .]|[_ .]({own})$", "", label))
+            or re.fullmatch(rf"({own})[_ .]?(min|max)", label)
+            or (IDS.fullmatch(label) and len(np.unique(values)) == len(values))
+        ):
+            yield name
+
+
+@np.errstate(all="ignore")
+def _is_copy(values: Floats, natural: Floats) -> bool:
+    """Whether these are the results again: in other units, on another scale, or rounded."""
+    scales = np.array(
+        [natural, np.log(natural), np.exp(natural), np.tanh(natural), special.expit(natural)]
+    )
+    if (np.abs(np.corrcoef(values, scales)[0, 1:]) > 1 - 1e-6).any():
+        return True
+    # Also as a percentage, or for each thousand.
+    scales = np.vstack([scales, 100 * natural, 1000 * natural])
+    if (np.abs(values - scales).max(axis=1) < ROUNDING * np.ptp(scales, axis=1)).any():
+        return True
+    # The values before some were converted to another unit are a copy too.
+    return bool((np.isclose(values, natural, rtol=1e-9, atol=0) & (natural != 0)).mean() > 0.4)
+
+
+def _precision(spec: Specification, sizes: pd.DataFrame) -> Iterator[Candidate]:
+    if (found := imprecision(spec, sizes)) is None:
+        return
+    forms, term = found
+    blanks = int(np.isnan(forms[:, 0]).sum())
+    # One huge error would drag the mean, and the blanks with it, far from every other study.
+    forms = np.where(np.isnan(forms), np.nanmedian(forms, axis=0), forms)
+    if (np.ptp(forms, axis=0) > 1e-6 * forms.max(axis=0)).all():
+        yield Candidate(PRECISION, PRECISION, term, forms, blanks=blanks)

@@ -1,0 +1,132 @@
+"""Formulas compared by how well each predicts the studies that it has not seen."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from metaprior.common.arrays import Integers
+from metaprior.common.errors import MetapriorError
+from metaprior.formula.design_matrix import require_filled
+from metaprior.formula.response import Counts
+from metaprior.formula.specification import Specification, as_table, specify
+from metaprior.formula.tails import require_proper, sd_tails
+from metaprior.inference.methods import infer
+from metaprior.inference.posterior import Posterior
+from metaprior.prediction.leave_out import (
+    ROUGH,
+    leave_out,
+    natural_scores,
+    quickest,
+    reported_values,
+)
+from metaprior.tables.labels import column_named, levels_of
+
+if TYPE_CHECKING:
+    from metaprior.model import Fit, Model
+
+type Candidate = str | Model | Fit
+
+
+def compare(
+    models: Sequence[Candidate] | Mapping[str, Candidate],
+    data: pd.DataFrame | None = None,
+    *,
+    by: str | None = None,
+) -> pd.DataFrame:
+    """Rank models of the same studies by their leave-one-out log score, the best first.
+
+    Args:
+        models: Formulas, `Model`s or `Fit`s; in a dict, to name them.
+        data: The studies, where `models` has formulas.
+        by: A column whose groups are left out whole. Use it where the new study will come from a
+            new group, since a row is easy to predict from its own group's other rows.
+
+    Returns:
+        For each model: `log_score`, in natural units so that `y` and `log(y)` compare; its
+        `difference` from the best, and the standard error `se` of that; the `coverage` of 95%
+        intervals; the `rows` that every model could predict, which alone are scored; and how many
+        rows go unscored because this model's figures for them were too `rough`. A difference under
+        two standard errors decides nothing.
+    """
+    if not isinstance(models, Mapping | list | tuple) or len(models) < 2:
+        raise MetapriorError("Give a list of two or more formulas, models or fits to compare.")
+    fitted = [
+        _fitted(m, data) for m in (models.values() if isinstance(models, Mapping) else models)
+    ]
+    specs = [posterior.spec for posterior, _ in fitted]
+    names = list(models) if isinstance(models, Mapping) else _names(specs)
+    for name, spec in zip(names, specs, strict=True):
+        if not _same_data(spec, specs[0]):
+            raise MetapriorError(
+                f"{name!r} and {names[0]!r} are not fitted to the same results, so their scores do "
+                "not compare. Give them the same rows in the same order, all as counts or all as "
+                "values."
+            )
+    codes = np.arange(specs[0].rows) if by is None else _groups(fitted[0][1], by)
+    held = [leave_out(posterior, codes) for posterior, _ in fitted]
+    scores = np.array([natural_scores(*pair) for pair in zip(specs, held, strict=True)])
+    common = ~np.isnan(scores).any(axis=0)
+    units = np.unique(codes[common])
+    if len(units) < 2 and any((each.method == ROUGH).any() for each in held):
+        raise MetapriorError(
+            "Too few studies can be scored: a model's draws do not reach its posterior without "
+            "them. Compare the log scores of fit.check(nuts_refits=100), which samples anew."
+        )
+    if len(units) < 2:
+        raise MetapriorError(
+            "Too few studies can be predicted from the others by every model. Drop the formula "
+            "with the most coefficients."
+        )
+    by_unit = np.array([np.bincount(codes, np.where(common, row, 0))[units] for row in scores])
+    behind = by_unit - by_unit[by_unit.sum(axis=1).argmax()]
+    table = {
+        "log_score": by_unit.sum(axis=1),
+        "difference": behind.sum(axis=1),
+        "se": behind.std(axis=1, ddof=1) * np.sqrt(len(units)),
+        "coverage": [each.averaged(each.inside(0.95))[units].mean() for each in held],
+        "rows": common.sum(),
+        "rough": [(each.method == ROUGH)[codes].sum() for each in held],
+    }
+    index = pd.Index(names, name="model")
+    return pd.DataFrame(table, index).sort_values("log_score", ascending=False, kind="stable")
+
+
+def _fitted(candidate: Candidate, data: pd.DataFrame | None) -> tuple[Posterior, pd.DataFrame]:
+    if isinstance(candidate, str):
+        if data is None:
+            raise MetapriorError("Formulas need their studies: mp.compare([...], data).")
+        spec = specify(candidate, table := as_table(data), {})
+        require_proper(spec, tails := sd_tails(spec))
+        return infer(spec, tails, seed=0).posterior, table
+    # Known by their attributes, since this layer lies below Model and Fit.
+    fit: Any = candidate
+    fit = fit.fit(seed=0, progress=False) if hasattr(fit, "spec") else fit
+    if not hasattr(fit, "model"):
+        raise MetapriorError(
+            f"Cannot compare a {type(fit).__name__}. Give formulas, models or fits."
+        )
+    return quickest(fit.posterior), fit.model.data
+
+
+def _names(specs: Sequence[Specification]) -> list[str]:
+    texts = [spec.formula.text for spec in specs]
+    return [f"{t} ({n})" if texts.count(t) > 1 else t for n, t in enumerate(texts, 1)]
+
+
+def _same_data(one: Specification, other: Specification) -> bool:
+    a, b = one.response, other.response
+    if type(a) is not type(b) or one.rows != other.rows:
+        return False
+    if isinstance(a, Counts) and isinstance(b, Counts):
+        return np.array_equal(a.events, b.events)
+    return np.allclose(reported_values(one), reported_values(other), rtol=1e-12, atol=0)
+
+
+def _groups(table: pd.DataFrame, name: str) -> Integers:
+    codes = levels_of(column_named(table, name))[0]
+    require_filled(table, name, codes < 0)
+    return codes

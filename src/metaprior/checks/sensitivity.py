@@ -1,0 +1,219 @@
+"""`Fit.sensitivity`: the new study's prior under other priors for the hyperparameters."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+import pandas as pd
+
+from metaprior.common.display import Displayed, Part
+from metaprior.common.errors import ConvergenceError, MetapriorError
+from metaprior.formula.coefficients import LEVEL
+from metaprior.formula.provenance import provenance_of
+from metaprior.formula.specification import Specification, specify
+from metaprior.formula.tails import require_proper, sd_tails
+from metaprior.inference.methods import infer
+from metaprior.inference.posterior import Posterior
+from metaprior.inference.reweighting.other_priors import reweighted
+from metaprior.inference.true_value import REPORTED, predict
+from metaprior.prediction.leave_out import by_nuts, quickest
+from metaprior.prediction.marginals import COLUMNS, sd_quantiles
+from metaprior.prediction.new_rows import typical_row
+from metaprior.prediction.new_study import At, described, prior_at, prior_from
+from metaprior.priors.distributions import text
+from metaprior.priors.distributions.text import figure
+from metaprior.priors.prior import Prior
+
+if TYPE_CHECKING:
+    from metaprior.model import Fit, Model
+
+type Choice = Mapping[str, object]
+type Choices = Sequence[object] | Mapping[str, object]
+
+FITTED = "as fitted"
+SMALL, LARGE = 0.1, 0.25
+"""Changes of a quantile, as shares of the 95% interval's width."""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Sensitivity(Displayed):
+    """What `Fit.sensitivity` found. Print it for the verdict and the table."""
+
+    table: pd.DataFrame
+    """A row for each choice: its priors, the new study's quantiles, and `change`, the largest
+    move of one of them as a share of the fitted 95% interval's width on the link scale."""
+    priors: Mapping[str, Prior]
+    """The new study's prior under each choice."""
+    where: str
+    notes: tuple[str, ...]
+
+    @property
+    def driver(self) -> Literal["data", "both", "prior"]:
+        """What sets the result: "data" if every change is under 10%, "prior" from 25%."""
+        change = self.table["change"].max()
+        return "data" if change < SMALL else "both" if change < LARGE else "prior"
+
+    @property
+    def verdict(self) -> str:
+        name = self.table["change"].idxmax()
+        change, low, high = self.table.loc[name, ["change", "2.5%", "97.5%"]]
+        link = self.priors[FITTED].link
+        scale = "" if link == "identity" else f" on the {link} scale"
+        if self.driver == "data":
+            return (
+                "The data drive this prior: no other choice moves its median or an end of its 95% "
+                f"interval by more than {max(change, 0.01):.0%} of that interval's width{scale}."
+            )
+        effect = (
+            f"With '{name}' the 95% interval is {figure(low, high - low)} to "
+            f"{figure(high, high - low)}, a move of {change:.0%} of the fitted one's width"
+            f"{scale}."
+        )
+        if self.driver == "both":
+            return f"The data and the model's priors both shape this prior. {effect}"
+        return (
+            f"The model's priors drive this prior, since the studies say too little. {effect} "
+            "Choose them from what is known in your field, and report this table."
+        )
+
+    def _parts(self) -> list[Part]:
+        title = f"Sensitivity of the prior for a new study {self.where}".strip()
+        shown = self.table.assign(change=self.table["change"].map("{:.0%}".format))
+        return [title, self.verdict, shown, *self.notes]
+
+
+def sensitivity(fit: Fit, priors: Choices | None, at: At) -> Sensitivity:
+    model, link = fit.model, fit.model.spec.link
+    base = quickest(fit.posterior)
+    results, texts, notes = {FITTED: prior_at(fit, at)}, [""], []
+    for name, choice in (_reasonable(fit) if priors is None else _named(priors)).items():
+        spec = _specified(model, {} if choice is None else _merged(model, choice))
+        try:
+            posterior = _under(base, spec)
+        except ConvergenceError as error:
+            notes.append(f"'{name}' is left out: {error}")
+            continue
+        provenance = provenance_of(spec, model.data, model.provenance.units)
+        method = "nuts" if by_nuts(posterior) else "quadrature"
+        provenance = replace(provenance, sources=replace(provenance.sources, method=method))
+        texts.append(_differences(spec, model.spec))
+        results[name] = prior_from(posterior, provenance, at)
+    if len(results) == 1:
+        raise ConvergenceError(f"No other choice of priors could be fitted. {' '.join(notes)}")
+    quantiles = np.array([prior.distribution.ppf(REPORTED, link) for prior in results.values()])
+    table = pd.DataFrame(link.inverse(quantiles), list(results), list(COLUMNS[2:]))
+    table["change"] = np.abs(quantiles - quantiles[0]).max(axis=1) / np.ptp(quantiles[0])
+    table["priors"] = texts
+    return Sensitivity(table, results, described(model.spec, at), tuple(notes))
+
+
+def _reasonable(fit: Fit) -> dict[str, Choice | None]:
+    """Priors that another analyst might have chosen. None stands for the defaults."""
+    spec, posterior = fit.model.spec, fit.posterior
+    choices: dict[str, Choice | None] = {}
+    defaults = spec.sds
+    with suppress(MetapriorError):
+        defaults = _specified(fit.model, {}).sds
+        choices |= {"default priors": None} if fit.model.priors else {}
+    scales = {}
+    for key in spec.sds.keys() - {"sigma"}:
+        fitted = spec.sds[key]
+        usual = defaults.get(key, fitted).distribution
+        median = float(usual.ppf(0.5)) if usual and usual.proper else 0.0
+        # No one would choose a prior that the studies contradict.
+        scales[fitted.key or key] = max(median, float(sd_quantiles(posterior, key)[1]))
+    for name, family, factor in (
+        ("tight tau", "HalfNormal", 0.75),
+        ("broad tau", "HalfNormal", 3.0),
+        ("heavy-tailed tau", "HalfCauchy", 1.0),
+    ):
+        priors = {key: f"{family}({factor * s:.2g})" for key, s in sorted(scales.items()) if s > 0}
+        choices |= {name: priors} if priors else {}
+    return choices | dict(_other_means(fit))
+
+
+def _other_means(fit: Fit) -> Iterator[tuple[str, Choice]]:
+    """Priors for the studies' mean level; or for `Intercept`, if that is what the user gave one."""
+    spec, key = fit.model.spec, "Intercept"
+    if spec.design.columns == (key,) or key in fit.model.priors:
+        row = np.array([spec.design.columns]) == key
+    else:
+        key = LEVEL
+        try:
+            centred = _specified(fit.model, {**fit.model.priors, key: "Normal(0, 1)"})
+        except MetapriorError:  # The formula, or the user's priors, leave no level free.
+            return
+        row = centred.prior_rows[[prior.key == key for prior in centred.coefficients]]
+    target = replace(typical_row(spec), x=row.astype(float), offset=np.zeros(1))
+    low, median, high = predict(fit.posterior, target).quantiles(REPORTED)[0]
+    half = (high - low) / 2
+    for name, centre in (("lower mean", median - half), ("higher mean", median + half)):
+        yield name, {key: f"Normal({figure(centre, half)}, {half:.2g})"}
+
+
+def _named(priors: Choices) -> dict[str, Choice | None]:
+    """From a list of choices, a dict of named choices, or a dict of lists by prior's key."""
+    pairs: list[tuple[str | None, object]] = []
+    if isinstance(priors, Mapping):
+        if priors and not any(isinstance(v, Mapping | list | tuple) for v in priors.values()):
+            pairs.append((None, priors))
+        else:
+            for key, value in priors.items():
+                values = value if isinstance(value, list | tuple) else [value]
+                pairs += [(key, v) if isinstance(v, Mapping) else (None, {key: v}) for v in values]
+    else:
+        pairs = [
+            (None, each) for each in (priors if isinstance(priors, list | tuple) else [priors])
+        ]
+    choices: dict[str, Choice | None] = {}
+    for name, value in pairs:
+        choice = value if isinstance(value, Mapping) else {"tau": value}
+        texts = (
+            f"{k}: {text.described(v.distribution) if isinstance(v, Prior) else v}"
+            for k, v in choice.items()
+        )
+        label = str(name or "; ".join(texts))
+        choices[f"{label} ({len(choices) + 1})" if label in (*choices, FITTED) else label] = choice
+    if not choices:
+        raise MetapriorError("Give some priors to try, such as ['HalfNormal(0.5)'] for tau.")
+    return choices
+
+
+def _merged(model: Model, choice: Choice) -> Choice:
+    """The user's own priors, less those that the choice replaces under any of their names."""
+    spec, replaced = model.spec, set(map(_plain, choice))
+    same = {"tau", *(term.key for term in spec.row_terms)}
+    replaced |= same if replaced & same else set()
+    replaced |= {
+        c for c, t in zip(spec.design.columns, spec.design.terms, strict=True) if t in choice
+    }
+    kept = {key: value for key, value in model.priors.items() if _plain(key) not in replaced}
+    return kept | dict(choice)
+
+
+def _plain(key: str) -> str:
+    return str(key).removeprefix("centred ").removeprefix("standardised ")
+
+
+def _specified(model: Model, priors: Choice) -> Specification:
+    spec = model.spec
+    other = specify(spec.formula.text, model.data, priors, spec.link.name, spec.heterogeneity)
+    require_proper(other, sd_tails(other))
+    return other
+
+
+def _differences(spec: Specification, fitted: Specification) -> str:
+    old = {key: prior.text() for key, prior in fitted.priors.items()}
+    return "; ".join(
+        prior.statement(key) for key, prior in spec.priors.items() if prior.text() != old.get(key)
+    )
+
+
+def _under(base: Posterior, spec: Specification) -> Posterior:
+    """A refit; but NUTS's draws are reweighted instead wherever that can be trusted."""
+    carried = reweighted(base, spec) if by_nuts(base) else None
+    return carried or infer(spec, sd_tails(spec), seed=0).posterior

@@ -1,0 +1,95 @@
+"""Each coefficient's prior: the user's, as written or standardised, or else the default."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from metaprior.common.arrays import Floats
+from metaprior.common.errors import MetapriorError, listed
+from metaprior.formula import count_defaults, defaults
+from metaprior.formula.degeneracy import require_distinct
+from metaprior.formula.design_matrix import DesignMatrix
+from metaprior.formula.groups import Group
+from metaprior.formula.hyperpriors import Hyperprior, coefficient_priors
+from metaprior.formula.prior_scale import level_for
+from metaprior.formula.response import Counts, Response
+from metaprior.formula.standardised import combinations
+from metaprior.priors.distributions.links import Link
+
+LEVEL = "centred Intercept"
+"""The key for the mean of the linear predictor over the studies."""
+
+
+def stated_coefficients(
+    design: DesignMatrix, given: Mapping[str, object], response: Response
+) -> dict[int, Hyperprior]:
+    """The user's priors for terms, and for single columns, which take precedence."""
+
+    def read(key: str, term: str, count: int) -> list[Hyperprior]:
+        level = level_for(term, design.terms, design.matrix, response.y - design.offset)
+        return coefficient_priors(key, given[key], count, response.link, level)
+
+    priors: dict[int, Hyperprior] = {}
+    for term in (term for term in dict.fromkeys(design.terms) if term in given):
+        columns = [j for j, owner in enumerate(design.terms) if owner == term]
+        priors |= dict(zip(columns, read(term, term, len(columns)), strict=True))
+    for column, name in enumerate(design.columns):
+        if name in given and name != design.terms[column]:
+            priors[column] = read(name, design.terms[column], 1)[0]
+    require_distinct(design, unbounded(design, priors))
+    return priors
+
+
+def unbounded(design: DesignMatrix, written: Mapping[int, Hyperprior]) -> np.ndarray:
+    """The columns whose coefficients the studies alone must set."""
+    return np.array([j not in written or written[j].flat for j in range(len(design.columns))], bool)
+
+
+def all_coefficients(
+    response: Response,
+    design: DesignMatrix,
+    written: Mapping[int, Hyperprior],
+    given: Mapping[str, object],
+    groups: Sequence[Group],
+    sds: Mapping[str, Hyperprior],
+) -> tuple[tuple[Hyperprior, ...], Floats]:
+    """A prior for each column, and the matrix whose row j is what prior j is about."""
+    size, priors = len(design.columns), dict(written)
+    stated = [key for key in given if key == LEVEL or key.startswith("standardised ")]
+    stated = [key for key in stated if key not in (*design.terms, *design.columns)]
+    if not stated and not isinstance(response, Counts):
+        # A flat prior is the same in any coordinates.
+        return tuple(priors.get(j) or defaults.flat() for j in range(size)), np.eye(size)
+
+    unset = np.array([j not in written for j in range(size)], dtype=bool)
+    about = combinations(design.matrix, unset)
+    keys = {
+        j: LEVEL if j == about.level else f"standardised {design.columns[j]}"
+        for j in np.flatnonzero(unset).tolist()
+    }
+    _require_among(stated, list(keys.values()))
+    usual = dict.fromkeys(keys, defaults.flat())
+    if isinstance(response, Counts):
+        levels = [(group, sds[group.key]) for group in groups]
+        usual = count_defaults.coefficients(response, design, about, unset, sds["tau"], levels)
+    for j, key in keys.items():
+        prior = _stated(key, given[key], response.link) if key in stated else usual[j]
+        priors[j] = prior if design.columns == ("Intercept",) else replace(prior, key=key)
+    return tuple(priors[j] for j in range(size)), about.rows
+
+
+def _require_among(stated: list[str], keys: list[str]) -> None:
+    for key in stated:
+        if key not in keys:
+            left = f"Those that are left are {listed(keys, 50)}." if keys else "Take it out."
+            raise MetapriorError(
+                f"{key!r} has no place beside this model's terms and its other priors. {left}"
+            )
+
+
+def _stated(key: str, value: object, link: Link) -> Hyperprior:
+    (prior,) = coefficient_priors("Intercept" if key == LEVEL else key, value, 1, link)
+    if prior.distribution is None:
+        raise MetapriorError(f"Give {key!r} a distribution as text, such as 'Normal(0, 2)'.")
+    return prior

@@ -1,0 +1,181 @@
+"""Group terms, with groups as integer codes: a dense matrix of groups would not fit in memory."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulae.terms import Intercept, Variable
+
+from metaprior.common.arrays import Floats, Integers
+from metaprior.common.errors import MetapriorError
+from metaprior.formula.design_matrix import DesignMatrix, labels_in, read_design, require_filled
+from metaprior.formula.standardised import zero_is_far
+from metaprior.formula.syntax import Formula, is_intercept
+from metaprior.tables.labels import column_named
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """A column of labels."""
+
+    codes: Integers
+    levels: list
+
+
+@dataclass(frozen=True, eq=False)
+class Slope:
+    """The moderator whose coefficient varies between groups: one column of a design."""
+
+    design: DesignMatrix
+    column: int
+    origin: float = 0.0
+    """The moderator's value at which a group's line has only its intercept's effect."""
+
+    def at(self, table: pd.DataFrame) -> Floats:
+        return self.design.at(table)[0][:, self.column] - self.origin
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """Row i gains `loading[i] * effect[codes[i]]`, and each effect is Normal(0, its SD)."""
+
+    name: str
+    """`series` for `(1|series)`, `genus` for the lower level of `(1|family/genus)`."""
+    factors: Mapping[str, Factor]
+    """The columns whose labels together name a group, outermost first."""
+    codes: Integers
+    first: Integers
+    """A row of each group."""
+    slope: Slope | None = None
+
+    @property
+    def key(self) -> str:
+        """The name of this term's SD."""
+        return f"tau_{self.name}"
+
+    @property
+    def count(self) -> int:
+        return len(self.first)
+
+    @property
+    def loading(self) -> Floats:
+        if self.slope is None:
+            return np.ones(len(self.codes))
+        return self.slope.design.matrix[:, self.slope.column] - self.slope.origin
+
+    def labels(self) -> list[str]:
+        """Each group's own label, or its whole path where labels recur under other parents."""
+        paths = [np.array(f.levels, dtype=str)[f.codes[self.first]] for f in self.factors.values()]
+        if len(set(paths[-1])) == self.count:
+            return paths[-1].tolist()
+        return [":".join(path) for path in zip(*paths, strict=True)]
+
+    def take(self, rows: np.ndarray) -> "Group":
+        factors = {name: replace(f, codes=f.codes[rows]) for name, f in self.factors.items()}
+        slope = self.slope and replace(self.slope, design=self.slope.design.take(rows))
+        return Group(self.name, factors, *crossed([self.codes[rows]]), slope)
+
+
+def read_groups(terms: Sequence[Any], formula: Formula, table: pd.DataFrame) -> tuple[Group, ...]:
+    """The group terms, those with the fewest groups first."""
+    paths = [_path(term) for term in terms]
+    factors = {name: _factor(table, name) for name in dict.fromkeys(n for p in paths for n in p)}
+    groups = []
+    for term, path in zip(terms, paths, strict=True):
+        nested = path[:-1] in paths and sum(other[-1] == path[-1] for other in set(paths)) == 1
+        codes, first = crossed(factors[name].codes for name in path)
+        name = path[-1] if nested else ":".join(path)
+        group = Group(name, {column: factors[column] for column in path}, codes, first)
+        if is_intercept(term.expr):
+            groups.append(group)
+            continue
+        has_intercept = any(is_intercept(t.expr) and _path(t) == path for t in terms)
+        design = read_design([*[Intercept()] * has_intercept, term.expr], formula, table)
+        groups += [
+            replace(group, name=f"{label}|{name}", slope=Slope(design, column))
+            for column, label in enumerate(design.columns)
+            if column >= has_intercept
+        ]
+    return tuple(sorted({g.name: g for g in groups}.values(), key=lambda group: group.count))
+
+
+def slopes_of(intercept: Group, groups: Sequence[Group]) -> list[Group]:
+    """The varying slopes of the groups that a varying intercept is for."""
+    if intercept.slope:
+        return []
+    return [g for g in groups if g.slope and np.array_equal(g.codes, intercept.codes)]
+
+
+def with_centred_slopes(
+    groups: tuple[Group, ...], row_terms: tuple[Group, ...], given: Collection[str]
+) -> tuple[tuple[Group, ...], set[str]]:
+    """The groups with their lines turning about the moderators' means, and the SDs meant there.
+
+    A group's intercept and slope are independent, so the model depends on where the intercept is.
+    It stays at 0 only if the user's prior for its SD is about that place.
+    """
+    intercepts = {group: group.key for group in groups} | dict.fromkeys(row_terms, "tau")
+    turning, centred = [], set()
+    for intercept, key in intercepts.items():
+        if key in given and f"centred {key}" in given:
+            raise MetapriorError(f"There are two priors for {key!r}. Take one out.")
+        if key not in given and (slopes := slopes_of(intercept, groups)):
+            turning += slopes
+            centred.add(key)
+    for group in groups:
+        if group.slope and group not in turning and zero_is_far(group.loading):
+            raise _far_from_zero(group, [k for g, k in intercepts.items() if slopes_of(g, [group])])
+    return tuple(_centred(group) if group in turning else group for group in groups), centred
+
+
+def _centred(group: Group) -> Group:
+    assert group.slope is not None
+    return replace(group, slope=replace(group.slope, origin=float(group.loading.mean())))
+
+
+def _far_from_zero(group: Group, intercept_keys: list[str]) -> MetapriorError:
+    moderator, _, factor = group.name.rpartition("|")
+    if intercept_keys:
+        cause = f"The prior for {intercept_keys[0]} is about the groups' lines at {moderator} = 0"
+        other = f"give that prior as 'centred {intercept_keys[0]}'"
+    else:
+        cause = f"With (0 + {group.name}), the lines of all groups meet at {moderator} = 0"
+        other = f"add (1|{factor})"
+    return MetapriorError(
+        f"{cause}, far outside the studies' {group.loading.min():g} to {group.loading.max():g}. "
+        f"Centre the moderator, as in center({moderator}), or {other}."
+    )
+
+
+def crossed(columns: Iterable[Integers]) -> tuple[Integers, Integers]:
+    """A code for each combination of codes that occurs, and the first row that has each."""
+    first, *others = columns
+    codes = pd.factorize(first)[0]
+    for other in others:
+        codes = pd.factorize(codes * (other.max() - other.min() + 1) + other - other.min())[0]
+    return codes, np.unique(codes, return_index=True)[1]
+
+
+def lies_within(inner: Group, outer: Group) -> bool:
+    return bool((outer.codes[inner.first][inner.codes] == outer.codes).all())
+
+
+def are_nested(groups: Sequence[Group]) -> bool:
+    """Whether each term's groups lie within those of the one before, however they were written."""
+    return all(lies_within(inner, outer) for outer, inner in pairwise(groups))
+
+
+def _path(term: Any) -> tuple[str, ...]:
+    components = getattr(term.factor, "components", [None])
+    if not all(isinstance(part, Variable) and isinstance(part.name, str) for part in components):
+        raise MetapriorError("A group term needs plain columns after '|', as in (1|source).")
+    return tuple(part.name for part in components)
+
+
+def _factor(table: pd.DataFrame, name: str) -> Factor:
+    codes, levels = labels_in(column_named(table, name))
+    require_filled(table, name, codes < 0)
+    return Factor(codes, levels)

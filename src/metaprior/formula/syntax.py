@@ -1,0 +1,311 @@
+"""A formula's text, parsed and checked. Nothing is evaluated here.
+
+formulae calls any dotted name that it can reach, and a formula may come from a stranger's data
+package. So every formula is held to a list of functions, and to limits on its size.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property, lru_cache
+from types import MappingProxyType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+from formulae import expr
+from formulae.parser import ParseError, Parser
+from formulae.resolver import Resolver
+from formulae.scanner import ScanError, Scanner
+from formulae.terms import Intercept, Model
+
+from metaprior.common.errors import MetapriorError, suggestion
+from metaprior.tables.labels import folded
+
+MOST_CHARACTERS = 2_000
+MOST_NESTING = 20
+MOST_TERMS = 200
+MOST_DEGREES = 50
+
+ARITHMETIC = MappingProxyType(
+    {name: getattr(np, name) for name in ("abs", "cos", "exp", "sin", "sqrt", "square")}
+    | {name: getattr(np, name) for name in ("log", "log10", "log1p", "log2")}
+)
+FACTORS = frozenset({"B", "C", "S", "T", "Sum", "Treatment", "binary"})
+BASES = frozenset({"bs", "poly"})
+TRANSFORMS = frozenset({"I", "center", "offset", "scale", "standardize"}) | FACTORS | BASES
+RESPONSES = frozenset({"est", "logit", "p", "prop", "proportion", "rate"})
+FUNCTIONS = frozenset({*ARITHMETIC, *(f"np.{name}" for name in ARITHMETIC), *TRANSFORMS})
+OUR_SPELLING = MappingProxyType(
+    dict.fromkeys(("factor", "as.factor", "ordered", "as.character", "Categorical"), "C({})")
+    | dict.fromkeys(("ns", "rcs", "s", "cr", "splines.ns"), "bs({}, df=4)")
+    | {"relevel": "T({}, ref='level')", "as.numeric": "{}", "ln": "log({})", "Ln": "log({})"}
+    | {"qlogis": "logit({})", "cbind": "p({}, n), with the number of trials,"}
+)
+"""What to write for the functions of R, patsy and spreadsheets."""
+
+type Node = Any
+"""A node of formulae's syntax tree, which has no common base class."""
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    text: str
+    left: Node
+    right: Node
+    """With formulae's implicit intercept written in."""
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """Those of both sides."""
+        return columns_in(self.left) + columns_in(self.right)
+
+    def terms(self) -> Model:
+        """The right side's terms. formulae keeps state in them, so each call makes new ones."""
+        try:
+            terms = Resolver(self.right).resolve()
+            return terms if isinstance(terms, Model) else Model(terms)
+        except Exception as error:  # formulae's errors share no base class
+            raise MetapriorError(
+                f"Cannot read the right side of {self.text!r}. Write terms like "
+                "'1 + latitude + (1|source)', and arithmetic inside I(...)."
+            ) from error
+
+
+def namespace() -> dict[str, Any]:
+    """All that a formula can reach, beside formulae's own transforms."""
+    return {**ARITHMETIC, "np": SimpleNamespace(**ARITHMETIC)}
+
+
+def parse(text: str) -> Formula:
+    if not isinstance(text, str):
+        raise MetapriorError(f"A formula is text like 'est(y, se) ~ 1', not {type(text).__name__}.")
+    if len(text) > MOST_CHARACTERS:
+        raise MetapriorError(f"A formula may have at most {MOST_CHARACTERS:,} characters.")
+    return _parsed(text)
+
+
+@lru_cache(maxsize=64)
+def _parsed(text: str) -> Formula:
+    """Remembered, as a loop over many small tables would spend a tenth of its time here."""
+    tree = syntax_tree(text)
+    if not is_operator(tree, "TILDE"):
+        raise MetapriorError(
+            f"The formula {text!r} needs a left side, '~' and a right side, as in 'est(y, se) ~ 1'."
+        )
+    if is_operator(tree.left, "PIPE"):
+        value = next(iter(columns_in(tree.left.left)), "y")
+        error = next(iter(columns_in(tree.left.right)), "se")
+        raise MetapriorError(
+            f"The left side of {text!r} is in brms's spelling. Write 'est({value}, {error}) ~ ...' "
+            f"for a standard error, or 'p({value}, {error}) ~ ...' for a number of trials."
+        )
+    _check(tree.left, FUNCTIONS | RESPONSES, text)
+    _check(tree.right, FUNCTIONS, text)
+    if _most_terms(tree.right) > MOST_TERMS:
+        raise MetapriorError(f"The formula {text!r} expands to more than {MOST_TERMS} terms.")
+    outcome = columns_in(_outcome(tree.left))
+    if outcome and set(map(folded, outcome)) <= set(map(folded, columns_in(tree.right))):
+        raise MetapriorError(
+            f"In {text!r}, {outcome[0]!r} is on both sides, so it would predict itself. Take it "
+            "off the right side; with no moderators, write '~ 1'."
+        )
+    return Formula(text.strip(), tree.left, tree.right)
+
+
+def argument(call: Node, place: int | None, *names: str) -> Node | None:
+    """A call's argument, given at this place or by one of these names."""
+    for node in call.args:
+        if isinstance(node, expr.Assign) and node.name.name.lexeme in names:
+            return node.value
+    plain = [node for node in call.args if not isinstance(node, expr.Assign)]
+    return plain[place] if place is not None and place < len(plain) else None
+
+
+def _outcome(left: Node) -> Node | None:
+    """The values or the events of a left side, without their errors or sizes."""
+    while callee(left) in (*RESPONSES, "log", "np.log"):
+        left = argument(left, 0, "y", "events")
+    return left
+
+
+def is_operator(node: Node, *kinds: str) -> bool:
+    return isinstance(node, expr.Binary) and node.operator.kind in kinds
+
+
+def is_intercept(term: object) -> bool:
+    return isinstance(term, Intercept)
+
+
+def callee(node: Node) -> str | None:
+    """The name of the function that a node calls, if it is a call."""
+    if isinstance(node, expr.Call) and isinstance(node.callee, expr.Variable):
+        return node.callee.name.lexeme
+    return None
+
+
+def column_of(node: Node) -> str | None:
+    """The name of the column, if the node is just that."""
+    if isinstance(node, expr.QuotedName):
+        return node.expression.lexeme[1:-1]
+    return node.name.lexeme if isinstance(node, expr.Variable) else None
+
+
+def columns_in(node: Node) -> tuple[str, ...]:
+    names = (column_of(part) for part in walk(node))
+    return tuple(dict.fromkeys(name for name in names if name and name not in ("Sum", "Treatment")))
+
+
+def quoted(name: str) -> str:
+    """A column's name as a formula spells it."""
+    return name if re.fullmatch(r"[^\W\d_][\w.]*", name) else f"`{name}`"
+
+
+def common_text(node: Node) -> str:
+    """A side of a formula as text, without its group terms."""
+    match node:
+        case expr.Binary():
+            sides = [common_text(node.left), common_text(node.right)]
+            if is_operator(node, "PIPE") or not all(sides):
+                return "" if is_operator(node, "PIPE") else "".join(sides)
+            return f" {node.operator.lexeme} ".join(sides)
+        case expr.Unary():
+            return node.operator.lexeme + common_text(node.right)
+        case expr.Grouping():
+            return (inner := common_text(node.expression)) and f"({inner})"
+        case expr.Call():
+            return f"{callee(node)}({', '.join(map(common_text, node.args))})"
+        case expr.Assign():
+            return f"{node.name.name.lexeme}={common_text(node.value)}"
+        case expr.Literal():
+            plain = (
+                format(Decimal(str(node.value)), "f") if type(node.value) is float else node.value
+            )
+            return node.lexeme or str(plain)
+    return quoted(column_of(node) or "")
+
+
+def walk(node: Node) -> Iterator[Node]:
+    yield node
+    for child in _children(node):
+        yield from walk(child)
+
+
+def _children(node: Node) -> list[Node]:
+    match node:
+        case expr.Binary():
+            return [node.left, node.right]
+        case expr.Unary():
+            return [node.right]
+        case expr.Grouping():
+            return [node.expression]
+        case expr.Call():
+            return node.args
+        case expr.Assign():
+            return [node.value]
+    return []
+
+
+def syntax_tree(text: str) -> Node:
+    # formulae's scanner does not know 1e-3.
+    plain = re.sub(
+        r"""`[^`]*`|"[^"]*"|'[^']*'|(?<![\w.])(\d*\.?\d+[eE][-+]?\d{1,2})(?![\w.])""",
+        lambda found: format(Decimal(found[1]), "f") if found[1] else found[0],
+        text,
+    )
+    scanner = Scanner(plain + " ")
+    try:
+        tokens = scanner.scan()
+    except (ScanError, IndexError, ValueError) as error:
+        cause = str(error).rstrip(".") if isinstance(error, ScanError) else "A quote is not closed"
+        raise MetapriorError(
+            f"Cannot read the formula {text!r}. {cause}. A column with spaces or symbols in its "
+            "name goes in back-quotes, like `Lm (cm)`; a power is written I(x**2)."
+        ) from None
+    depths = np.cumsum([t.kind.startswith("LEFT_") - t.kind.startswith("RIGHT_") for t in tokens])
+    if depths.max() > MOST_NESTING or len(tokens) > 2 * MOST_TERMS:
+        raise MetapriorError(
+            f"A formula may have at most {MOST_NESTING} levels of brackets and "
+            f"{2 * MOST_TERMS} names and signs."
+        )
+    parser = Parser(tokens)
+    try:
+        tree = parser.parse()
+        if parser.at_end():
+            return tree
+    except ParseError:
+        pass
+    place = "it ends too early" if parser.at_end() else f"{parser.peek().lexeme!r} is out of place"
+    cause = "its brackets do not match" if depths[-1] else place
+    raise MetapriorError(
+        f"Cannot read the formula {text!r}: {cause}. Write it like "
+        "'est(y, se) ~ 1 + latitude + (1|source)', with names that hold spaces in back-quotes."
+    )
+
+
+def _check(side: Node, allowed: frozenset[str], text: str) -> None:
+    for node in walk(side):
+        name = callee(node)
+        if isinstance(node, expr.Call) and name not in allowed:
+            raise _unknown_function(node, allowed, text)
+        # Python's integers and strings have no bounds: 9**9**9 and 'a' * 999999999 never end.
+        constant_power = is_operator(node, "STAR_STAR") and not columns_in(node.left)
+        if constant_power or (is_operator(node, "STAR") and any(map(_is_text, _children(node)))):
+            raise MetapriorError(f"In {text!r}, '*' and '**' need a column or a number, not that.")
+        if name in BASES:
+            sizes = [a for a in node.args[1:] if "bound" not in str(getattr(a, "name", ""))]
+            sizes = [a.value if isinstance(a, expr.Assign) else a for a in sizes]
+            if any(type(a) is not expr.Literal or _too_large(a.value) for a in sizes):
+                raise MetapriorError(
+                    f"In {text!r}, {name} takes a plain size of at most {MOST_DEGREES}."
+                )
+
+
+def _unknown_function(call: Node, allowed: frozenset[str], text: str) -> MetapriorError:
+    name = callee(call) or ""
+    lead = f"The formula {text!r} calls {name or 'a value'!r}"
+    if name in OUR_SPELLING:
+        column = quoted(next(iter(columns_in(call)), "x"))
+        return MetapriorError(f"{lead}; use {OUR_SPELLING[name].format(column)} instead.")
+    return MetapriorError(
+        f"{lead}, which is not among the allowed functions. {suggestion(name, sorted(allowed))} "
+        "For anything else, add a column to the table. A column with brackets in its name goes in "
+        "back-quotes."
+    )
+
+
+def _too_large(value: object) -> bool:
+    return isinstance(value, int | float) and value > MOST_DEGREES
+
+
+def _is_text(node: Node) -> bool:
+    if isinstance(node, expr.Literal):
+        return isinstance(node.value, str)
+    if callee(node) in FACTORS or is_operator(node, "EQUAL_EQUAL", "BANG_EQUAL"):
+        return False
+    return any(map(_is_text, _children(node)))
+
+
+def _most_terms(node: Node) -> int:
+    """A bound on the number of terms, found without expanding them."""
+    if isinstance(node, expr.Grouping | expr.Unary):
+        return _most_terms(_children(node)[0])
+    if not isinstance(node, expr.Binary):
+        return 1
+    left, right = _most_terms(node.left), _most_terms(node.right)
+    match node.operator.kind:
+        case "STAR":
+            return left + right + left * right
+        case "COLON":
+            return left * right
+        case "PIPE":
+            return (left + 1) * right
+        case "STAR_STAR":
+            power = getattr(node.right, "value", 1)
+            return min(2**left, left ** min(power, 9)) if isinstance(power, int) else left
+    return left + right
+
+
+def variable_name(term: str) -> str:
+    """A term's name in a DataTree, where '/' would start a subgroup."""
+    return term.replace("/", "÷")

@@ -1,0 +1,1 @@
+"""Models of a new study that take priors in."""

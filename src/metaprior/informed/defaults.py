@@ -1,0 +1,208 @@
+"""Wide priors for whatever the user of `informed_model` leaves open.
+
+Bambi scales its own by the response's SD, which is 0 for one row and tiny for two close ones. Here
+the informative prior sets a floor.
+"""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+import bambi
+import numpy as np
+import pymc as pm
+
+from metaprior.bridge.coordinates import columns_of, combined_prior, design_of, terms_of
+from metaprior.bridge.families import Reported
+from metaprior.bridge.lines import at_means, slopes_beside
+from metaprior.bridge.model import scalar_prior
+from metaprior.bridge.priors import term_prior
+from metaprior.common.arrays import Floats
+from metaprior.common.errors import MetapriorError
+from metaprior.formula import count_defaults, defaults
+from metaprior.formula.coefficients import LEVEL
+from metaprior.formula.data_scale import DataScale
+from metaprior.formula.design_matrix import DesignMatrix
+from metaprior.formula.groups import Group, crossed
+from metaprior.formula.hyperpriors import Hyperprior
+from metaprior.formula.response import Counts, Estimates
+from metaprior.formula.standardised import combinations, rank, standardised
+from metaprior.informed.data import LOG_FAMILIES, link_of, outcomes, parent_of, scale_of
+from metaprior.priors.distributions.distribution import Distribution
+from metaprior.priors.distributions.families import HALF_NORMAL, NORMAL
+from metaprior.priors.distributions.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT
+
+WIDE = 2.5
+"""In spreads of the response, for a change of one SD in a moderator."""
+LEVEL_SD = 4 * WIDE
+
+
+def default_priors(model: bambi.Model, floor: float, given: Collection[str]) -> dict[str, Any]:
+    """A prior for each term and parameter by itself, for a joint prior to choose from."""
+    centre, spread = level_of(model)
+    spread = max(spread, floor)
+    priors = _terms(parent_of(model), centre, spread) | _parameters(model, spread, given)
+    if spread == 0 and (needed := sorted(set(priors) - set(given))):
+        raise MetapriorError(
+            f"Nothing gives the scale of {', '.join(needed)}. Pass a prior for each, in the "
+            "data's units."
+        )
+    return priors
+
+
+def invariant_defaults(model: bambi.Model, floor: float, given: Collection[str]) -> dict[str, Any]:
+    """Priors in place of some of those, which depend on no moderator's origin, units or coding."""
+    parent, (centre, spread) = parent_of(model), level_of(model)
+    spread = max(spread, floor)
+    sd = bambi.Prior("HalfNormal", sigma=WIDE * spread)
+    lines = {
+        name: at_means(sd)
+        for name, term in parent.group_specific_terms.items()
+        if name not in given and slopes_beside(term, parent)
+    }
+    return lines | (_coefficients(model, centre, spread, given) if terms_of(parent) else {})
+
+
+def _coefficients(
+    model: bambi.Model, centre: float, spread: float, given: Collection[str]
+) -> dict[str, Any]:
+    """For the terms that are not given, priors on their level and their orthonormal contrasts."""
+    terms, matrix = design_of(parent_of(model))
+    unset = np.array([term not in given for term in terms])
+    if not unset.any():
+        return {}
+    # An ordinal model's thresholds stand in for its intercept.
+    constant = np.ones((len(matrix), int("threshold" in model.parameters)))
+    whole = np.hstack([matrix, constant])
+    chosen = _distinct(whole, np.append(unset, np.zeros(constant.shape[1], dtype=bool)))
+    about, counts = combinations(whole, chosen), _counts(model)
+    if counts and chosen.any():
+        tau = _group_sd(model, spread)
+        groups = [
+            (Group(name, {}, *crossed([np.asarray(term.group_index)])), tau)
+            for name, term in parent_of(model).group_specific_terms.items()
+        ]
+        usual = count_defaults.coefficients(counts, _design(model), about, chosen, tau, groups)
+    else:
+        usual = dict.fromkeys(np.flatnonzero(chosen).tolist(), _normal(0, WIDE * spread))
+        if about.level is not None:
+            usual[about.level] = _normal(centre, LEVEL_SD * spread)
+    if terms == ["Intercept"]:
+        return {"Intercept": term_prior([usual[0]])}
+    priors: dict[str, list[Hyperprior]] = {}
+    for j in np.flatnonzero(unset).tolist():
+        if chosen[j]:
+            prior = replace(usual[j], key=LEVEL if j == about.level else f"standardised {terms[j]}")
+        else:
+            prior = _normal(0, _slope_sds(matrix[:, [j]], spread)[0])
+        priors.setdefault(terms[j], []).append(prior)
+    rows, owners = about.rows[: len(terms), : len(terms)], np.array(terms)
+    return {term: combined_prior(own, rows[owners == term]) for term, own in priors.items()}
+
+
+def _normal(mean: float, sd: float) -> Hyperprior:
+    return Hyperprior(Distribution.of(NORMAL, mean, sd))
+
+
+def _counts(model: bambi.Model) -> Counts | None:
+    """The response as events in trials or in exposure, if it is that."""
+    family, scale = model.family, scale_of(model)
+    if isinstance(family, Reported):
+        return family.response if isinstance(family.response, Counts) else None
+    if family.name in ("poisson", "negativebinomial") and scale is LOG:
+        return Counts(LOG, None, "poisson", *outcomes(model))
+    if family.name in ("bernoulli", "binomial") and scale in (LOGIT, PROBIT, CLOGLOG):
+        return Counts(scale, None, "binomial", *outcomes(model))
+    return None
+
+
+def _group_sd(model: bambi.Model, spread: float) -> Hyperprior:
+    """Roughly how far rows may differ beyond their moderators."""
+    if parent_of(model).group_specific_terms:
+        return Hyperprior(Distribution.of(HALF_NORMAL, WIDE * spread))
+    return Hyperprior(fixed=0.0)
+
+
+def _distinct(matrix: Floats, unset: np.ndarray) -> np.ndarray:
+    """The unset columns, but for those that others already span, such as an empty cell's."""
+    if rank(standardised(matrix)[0]) == len(unset):
+        return unset
+    kept = ~unset
+    for j in np.flatnonzero(unset):
+        before = rank(standardised(matrix[:, kept])[0])
+        kept[j] = True
+        kept[j] = rank(standardised(matrix[:, kept])[0]) > before
+    return kept & unset
+
+
+def level_of(model: bambi.Model) -> tuple[float, float]:
+    """A typical value of the linear predictor, and a sizeable change in it."""
+    family, link = model.family, link_of(model)
+    y = outcomes(model)[0]
+    variance: Floats = np.zeros(len(model.data))
+    if isinstance(family, Reported):
+        y, variance = family.response.y, family.response.variance
+    elif family.name in LOG_FAMILIES:
+        y = np.log(y[y > 0])
+    elif link == "log":
+        # A rate or a size, in whatever unit, is centred on the data; no events count as half a one.
+        y = np.log([abs(y.mean()) or 0.5 / len(y)])
+    elif link != "identity":
+        y = np.zeros(1)
+    least = 0.0 if scale_of(model) in (IDENTITY, None) else defaults.UNITLESS_SCALE
+    spread = max(float(np.std(y)), least) if link == "identity" else 1.0
+    if isinstance(family, Reported) and isinstance(family.response, Estimates):
+        # Weighted, so that a study that says nothing moves neither.
+        seen = DataScale.of(family.response, _design(model), tame=False)
+        spread = max(float(np.hypot(seen.sd, seen.error)), least)
+    weights = 1 / (variance + spread**2) if variance.any() else None
+    return float(np.average(y, weights=weights) - _offset(model).mean()), spread
+
+
+def _design(model: bambi.Model) -> DesignMatrix:
+    terms, matrix = design_of(parent_of(model))
+    return DesignMatrix(tuple(terms), tuple(terms), matrix, _offset(model), {})
+
+
+def _offset(model: bambi.Model) -> Floats:
+    offsets = (np.ravel(term.data) for term in parent_of(model).offset_terms.values())
+    return sum(offsets, np.zeros(len(model.data)))
+
+
+def _terms(parent: Any, centre: float, spread: float) -> dict[str, Any]:
+    priors, reach = {}, np.zeros(1)
+    for name, term in parent.common_terms.items():
+        x = columns_of(term)
+        cell_means = parent.intercept_term is None and np.allclose(x.sum(axis=1), 1)
+        sd = _slope_sds(x, spread) * (4 if cell_means else 1)
+        reach = np.append(reach, sd * x.mean(axis=0))
+        priors[name] = bambi.Prior("Normal", mu=centre * cell_means, sigma=sd)
+    if parent.intercept_term:
+        sd = np.hypot(LEVEL_SD * spread, np.linalg.norm(reach))
+        priors["Intercept"] = bambi.Prior("Normal", mu=centre, sigma=float(sd))
+    for name, term in parent.group_specific_terms.items():
+        sd = _slope_sds(term.predictor.reshape(len(term.predictor), -1), spread)
+        priors[name] = bambi.Prior("Normal", mu=0, sigma=bambi.Prior("HalfNormal", sigma=sd))
+    return priors
+
+
+def _slope_sds(x: Floats, spread: float) -> Floats:
+    return WIDE * spread / np.array([defaults.unit_of(column) for column in x.T.astype(float)])
+
+
+def _parameters(model: bambi.Model, spread: float, given: Collection[str]) -> dict[str, Any]:
+    """Priors for the family's parameters, where Bambi's unscaled ones will not do."""
+    family, names = model.family, set(model.marginal_parameters) - set(given)
+    if isinstance(family, Reported):
+        if "sigma" in names and isinstance(family.response, Estimates):
+            return {"sigma": scalar_prior(defaults.missing_error(family.response))}
+        return {}
+    if family.name == "cumulative":
+        cuts = np.linspace(-2, 2, len(model.response_term.levels) - 1)
+        ordered = pm.distributions.transforms.ordered
+        return {"threshold": bambi.Prior("Normal", mu=cuts, sigma=WIDE, transform=ordered)}
+    if link_of(model) != "identity":
+        spread = float(np.sqrt(np.mean(outcomes(model)[0] ** 2)))
+    in_units = {"sigma", "b", "nu"} if family.name == "exgaussian" else {"sigma", "b"}
+    wide = bambi.Prior("HalfStudentT", nu=4, sigma=WIDE * spread)
+    return dict.fromkeys(sorted(in_units & names), wide)

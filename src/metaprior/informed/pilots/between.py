@@ -1,0 +1,127 @@
+"""Variation between the pilot and the main study: its default, and the forms of a given `tau`."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy import special
+
+from metaprior.common.arrays import Floats
+from metaprior.common.errors import MetapriorError, listed, suggestion
+from metaprior.formula.hyperpriors import sd_prior
+from metaprior.informed.pilots.normals import Normals
+from metaprior.informed.pilots.study import Study
+from metaprior.model import Fit
+
+LEVEL = "Intercept"
+"""The key for the overall level, whether or not the formula has an intercept."""
+DEFAULT_MEDIAN = 0.5
+"""Of the level's `tau`, in units of the link scale. Real years and sites differ by about this."""
+DEFAULT_LOG_SD = 0.7
+"""So `tau` lies between a quarter of that and four times it. A long tail lets a distant level go,
+and with no peak at 0 the posterior has no narrow mode at the pilot's level."""
+ONE_POPULATION = "Both studies are taken to sample one population, as with tau=0."
+AS_GIVEN = "The studies may differ by the tau that was given"
+
+_SCORES = np.linspace(-4.5, 4.5, 361)
+"""An uncertain `tau` is taken at these normal scores, and like values are then merged."""
+_WEIGHTS = special.softmax(-(_SCORES**2) / 2)
+_STEP = np.log(2)
+"""Normals whose SDs are within a factor of 2 add up to a smooth curve."""
+_MOST_STEPS = 10
+_RESOLVED = 3.0
+"""Values beyond this normal score join the outermost step."""
+
+
+def taus_of(tau: object, pilot: Study, unit: float) -> dict[str, Floats]:
+    """Each term's `tau` at the normal scores. `unit` is what counts as 1 on the link scale."""
+    taus = {term: _values(value, pilot) for term, value in _given(tau).items()}
+    if LEVEL not in taus and pilot.has_level:
+        taus[LEVEL] = unit * DEFAULT_MEDIAN * np.exp(DEFAULT_LOG_SD * _SCORES)
+    for term in taus:
+        if term != LEVEL and term not in pilot.design.terms:
+            raise MetapriorError(
+                f"tau names {term!r}, which is no term of the pilot. "
+                + suggestion(term, pilot.design.terms)
+            )
+    return {term: values for term, values in taus.items() if values.any()}
+
+
+def level_was_given(tau: object, taus: Mapping[str, Floats]) -> bool:
+    """Whether the user has said by how much, above 0, the level differs."""
+    return LEVEL in taus and LEVEL in _given(tau)
+
+
+def described(tau: object, taus: Mapping[str, Floats]) -> str:
+    """What is assumed of the difference between the studies, in a sentence or two."""
+    sentences = []
+    if given := [term for term in taus if term in _given(tau)]:
+        sentences.append(f"{AS_GIVEN}, in {listed(given)}.")
+    if LEVEL in taus and LEVEL not in given:
+        sentences.append(
+            f"The level may differ between the studies, by a tau near {np.median(taus[LEVEL]):.2g}."
+            " If both sample one population, pass tau=0."
+        )
+    return " ".join(sentences) or ONE_POPULATION
+
+
+def with_variation(normals: Normals, taus: Mapping[str, Floats], pilot: Study) -> Normals:
+    """Each study departs from their common mean by `tau`, so their difference has `2 tau^2`."""
+    if not taus:
+        return normals
+    loads = [_loads(term, pilot, normals.means.shape[1]) for term in taus]
+    variances = 2 * np.column_stack(list(taus.values())) ** 2
+    # The log of the factor by which each tau widens the pilot's posterior in its own direction.
+    factor = np.linalg.cholesky(normals.covariance)
+    precisions = np.array([np.linalg.norm(np.linalg.solve(factor, x), 2) ** 2 for x in loads])
+    growth = np.log1p(variances * precisions).sum(axis=1) / 2
+    growth = np.clip(growth, *np.interp([-_RESOLVED, _RESOLVED], _SCORES, growth))
+    step = max(_STEP, np.ptp(growth) / _MOST_STEPS)
+    bins = np.unique((growth - growth.min()) // step, return_inverse=True)[1]
+    weights = np.bincount(bins, _WEIGHTS)
+    added = sum(
+        (np.bincount(bins, _WEIGHTS * variance) / weights)[:, None, None] * (x @ x.T)
+        for variance, x in zip(variances.T, loads, strict=True)
+    )
+    return normals.widened(weights, np.asarray(added))
+
+
+def _given(tau: object) -> Mapping[str, object]:
+    taus = tau if isinstance(tau, Mapping) else {LEVEL: tau}
+    return {term: value for term, value in taus.items() if value is not None}
+
+
+def _loads(term: str, pilot: Study, size: int) -> Floats:
+    """(size, effects): how each of a term's effects moves the coefficients and the spreads."""
+    terms = np.array(pilot.design.terms)
+    loads = pilot.rise[:, None] if term == LEVEL else np.eye(len(terms))[:, terms == term]
+    return np.pad(loads, ((0, size - len(loads)), (0, 0)))
+
+
+def _values(tau: object, pilot: Study) -> Floats:
+    levels = special.ndtr(_SCORES)
+    if isinstance(tau, Fit):
+        return _fitted(tau, pilot, levels)
+    prior = sd_prior("tau", tau)
+    if prior.fixed is not None:
+        return np.full(len(levels), prior.fixed)
+    if prior.distribution is None or not prior.distribution.proper:
+        raise MetapriorError(
+            "tau is a number, a proper prior like 'HalfNormal(0.3)', or an mp.Fit."
+        )
+    return prior.distribution.ppf(levels)
+
+
+def _fitted(fit: Fit, pilot: Study, levels: Floats) -> Floats:
+    """Quantiles of the SD of a new study in new groups."""
+    spec, scale = fit.model.spec, pilot.outcome.scale
+    # A cloglog model's linear predictor is the log of a rate.
+    if spec.link.name != scale and {spec.link.name, scale} != {"log", "cloglog"}:
+        raise MetapriorError(
+            f"That fit's tau is on the {spec.link.name} scale, but the pilot's linear predictor "
+            f"is {pilot.outcome.meaning}. Fit the past studies on the same scale."
+        )
+    keys = {"tau", *(group.key for group in spec.groups if not group.slope)}
+    sds = np.linalg.norm(fit.posterior.sds[:, [key in keys for key in spec.sds]], axis=1)
+    order = np.argsort(sds)
+    weights = fit.posterior.node_weights[order]
+    return np.interp(levels, np.cumsum(weights) - weights / 2, sds[order])

@@ -1,0 +1,100 @@
+"""How well a fitted model predicts rows: its own, or ones that it has not seen."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import bambi
+import numpy as np
+import pandas as pd
+import pytensor
+import xarray as xr
+
+from metaprior.common.arrays import Floats, log_sum_exp
+from metaprior.informed.data import outcomes, parent_of
+from metaprior.informed.pilots.prediction import group_labels, linear_predictors
+
+_DRAWS = 2000
+_LEAST_CLUSTERS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    logs: Floats
+    """Each row's log predictive density; for a binomial row, the sum over its trials."""
+    trials: Floats
+    measures: dict[str, float]
+
+
+def can_score(model: bambi.Model) -> bool:
+    """Whether a row is one number whose density is the family's own."""
+    term = model.response_term
+    altered = term.is_censored or term.is_truncated or term.is_weighted or term.is_constrained
+    several = term.coords or "threshold" in model.parameters
+    return not (
+        altered or several or any(p.hsgp_terms for p in model.conditional_parameters.values())
+    )
+
+
+def scores_of(model: bambi.Model, idata: Any, table: pd.DataFrame) -> Scores:
+    """The effects of new groups have the same random numbers for every fit."""
+    posterior = idata["posterior"].to_dataset()
+    step = -(-posterior.sizes["chain"] * posterior.sizes["draw"] // _DRAWS)
+    thinned = {"posterior": posterior.isel(draw=slice(None, None, step))}
+    rng, parts = np.random.default_rng(0), model.conditional_parameters
+    predictors = [linear_predictors(part, thinned, table, rng) for part in parts.values()]
+    y, trials = outcomes(model, table)
+    binary, results = model.family.name in ("bernoulli", "binomial"), []
+    for pieces in zip(*predictors, strict=True):
+        values = {
+            name: model.family.link[name].linkinv(linear)
+            for name, (_, linear) in zip(parts, pieces, strict=True)
+        }
+        rows = table[pieces[0][0]]
+        results.append(values["p"].mean(axis=0) if binary else _logs(model, thinned, values, rows))
+    if not binary:
+        logs = np.concatenate(results)
+        return Scores(logs, trials, {"log score": logs.sum() / trials.sum()})
+    p, misses = np.concatenate(results), trials - y
+    logs = y * np.log(p) + misses * np.log1p(-p)
+    measures = {
+        "log score": logs.sum() / trials.sum(),
+        "Brier score": (y @ (1 - p) ** 2 + misses @ p**2) / trials.sum(),
+        "AUC": auc(p, y, misses),
+    }
+    return Scores(logs, trials, measures)
+
+
+def auc(p: Floats, events: Floats, misses: Floats) -> float:
+    """The chance that an event was given a higher probability than a miss; ties count half."""
+    if not (events.any() and misses.any()):
+        return np.nan
+    ranks = np.unique(p.round(12), return_inverse=True)[1]
+    events, misses = np.bincount(ranks, events), np.bincount(ranks, misses)
+    return float(events @ (np.cumsum(misses) - misses / 2) / (events.sum() * misses.sum()))
+
+
+def gain_error(model: bambi.Model, table: pd.DataFrame, first: Scores, second: Scores) -> float:
+    """The standard error of a difference in log score. Rows of one group count as one cluster."""
+    groups = [group_labels(term, table) for term in parent_of(model).group_specific_terms.values()]
+    codes = [pd.factorize(labels)[0] for labels in groups if labels.nunique() >= _LEAST_CLUSTERS]
+    clusters = min(codes, key=np.max, default=np.arange(len(table)))
+    gains, trials = (np.bincount(clusters, x) for x in (first.logs - second.logs, first.trials))
+    if len(gains) < 2:
+        return np.nan
+    residuals = gains - trials * gains.sum() / trials.sum()
+    return float(residuals.std(ddof=1) * np.sqrt(len(gains)) / trials.sum())
+
+
+def _logs(model: bambi.Model, idata: Any, values: dict[str, Floats], rows: pd.DataFrame) -> Floats:
+    posterior = idata["posterior"].drop_dims("__obs__", errors="ignore")
+    coords = {dim: posterior[dim] for dim in ("chain", "draw")} | {"__obs__": range(len(rows))}
+    shape = [len(each) for each in coords.values()]
+    parameters = {
+        model.parameters[name].alias or name: xr.DataArray(draws.reshape(shape), coords)
+        for name, draws in values.items()
+    }
+    # Compiling would take longer than the arithmetic.
+    with pytensor.config.change_flags(mode="FAST_COMPILE"):
+        logs = model.family.log_likelihood(model, posterior.assign(parameters), rows)
+    logs = logs.to_numpy().reshape(-1, len(rows))
+    return log_sum_exp(logs, axis=0) - np.log(len(logs))

@@ -1,0 +1,129 @@
+"""A pilot's priors in the project's JSON format."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from metaprior.common.arguments import finite, share, whole
+from metaprior.common.errors import MetapriorError
+from metaprior.informed.pilots.between import AS_GIVEN
+from metaprior.informed.pilots.normals import Normals
+from metaprior.informed.pilots.study import Outcome, Study
+from metaprior.informed.pilots.translation import Translation
+from metaprior.priors.prior import Prior
+from metaprior.priors.storage import (
+    Where,
+    of_kind,
+    prior_from_dict,
+    prior_to_dict,
+    read_document,
+    reading,
+    record_from_dict,
+    write_document,
+)
+
+KIND = "pilot"
+VERSION = 2
+"""Version 2 adds `variation` and `typical`. In both, the mixtures already include `tau`."""
+
+
+def save(fields: Mapping[str, Any], path: Where) -> None:
+    """`fields` are those of a PilotPriors."""
+    study, translation = fields["study"], asdict(fields["translation"])
+    # JSON's keys are text, and a level may be a number.
+    translation["levels"] = {
+        name: [*pairs.items()] for name, pairs in translation["levels"].items()
+    }
+    written = {
+        "study": {
+            "right": study.right,
+            "subjects": study.subjects,
+            "outcome": asdict(study.outcome),
+        },
+        "informative": vars(fields["informative"]),
+        "vague": vars(fields["vague"]),
+        "translation": translation,
+        "others": {key: _other(key, value) for key, value in fields["others"].items()},
+        "table": {name: _column(study.table[name]) for name in study.table},
+        "rows": len(study.table),
+    }
+    write_document(path, KIND, {**fields, **written}, version=VERSION)
+
+
+def load(path: Where) -> dict[str, Any]:
+    document = read_document(path)
+    with reading(path):
+        saved = of_kind(document, KIND, newest=VERSION)
+        about, said = saved["study"], saved["translation"]
+        columns = {name: _from_column(column) for name, column in saved["table"].items()}
+        study = Study(
+            about["right"],
+            pd.DataFrame(columns, range(whole("rows", saved["rows"], 1, 10**8))),
+            record_from_dict(Outcome, about["outcome"]),
+            whole("subjects", about["subjects"]),
+        )
+        levels = {name: dict(pairs) for name, pairs in said["levels"].items()}
+        translation = Translation(**said | {"levels": levels, "alike": tuple(said["alike"])})
+        translation.require_valid(study)
+        typical = saved["typical"] if saved["version"] > 1 else None
+        size = len(study.design.columns) + len(saved["spreads"])
+        return {
+            "study": study,
+            "spreads": tuple(map(str, saved["spreads"])),
+            "informative": _normals(saved["informative"], size),
+            "vague": _normals(saved["vague"], size),
+            "robust": share("robust", saved["robust"]) if saved["robust"] else 0.0,
+            "sds": saved["sds"],
+            "has_tau": bool(saved["has_tau"]),
+            "variation": _variation(saved),
+            "typical": None if typical is None else finite("typical", typical),
+            "unit": finite("unit", saved["unit"]),
+            "translation": translation,
+            "others": {
+                key: prior_from_dict(value) if isinstance(value, dict) else value
+                for key, value in saved["others"].items()
+            },
+        }
+
+
+def _variation(saved: Mapping[str, Any]) -> str:
+    if saved["version"] > 1:
+        return str(saved["variation"])
+    if saved["has_tau"]:
+        return f"{AS_GIVEN}."
+    return "These priors were saved with no tau for the level, so it is taken to be the same."
+
+
+def _other(key: str, value: object) -> object:
+    if not isinstance(value, Prior | str | int | float):
+        raise MetapriorError(f"To save the prior for {key!r}, give it as text or as an mp.Prior.")
+    return prior_to_dict(value) if isinstance(value, Prior) else value
+
+
+def _column(column: pd.Series) -> dict[str, Any]:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        levels = [
+            x if isinstance(x, int | float) else str(x) for x in column.cat.categories.tolist()
+        ]
+        return {"levels": levels, "codes": column.cat.codes.tolist()}
+    return {"values": [x if np.isfinite(x) else None for x in column.tolist()]}
+
+
+def _from_column(column: Mapping[str, Any]) -> Any:
+    if "levels" in column:
+        return pd.Categorical.from_codes(column["codes"], column["levels"], ordered=True)
+    return np.array([np.nan if x is None else x for x in column["values"]])
+
+
+def _normals(fields: Mapping[str, Any], size: int) -> Normals:
+    weights = np.array(fields["weights"], dtype=float)
+    means = np.array(fields["means"], dtype=float).reshape(len(weights), size)
+    covariances = np.array(fields["covariances"], dtype=float).reshape(len(weights), size, size)
+    normals = Normals(weights, means, covariances)
+    sound = (weights > 0).all() and abs(weights.sum() - 1) < 1e-9
+    if not (sound and np.isfinite(normals.log_parts(means)).all()):
+        raise ValueError("its mixture is not a distribution")
+    return normals

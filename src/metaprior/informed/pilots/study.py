@@ -1,0 +1,220 @@
+"""What a study's model measures, and with what design: all that a comparison of two needs."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import bambi
+import numpy as np
+import pandas as pd
+
+from metaprior.bridge.coordinates import label_of
+from metaprior.common.arrays import Floats
+from metaprior.common.errors import MetapriorError
+from metaprior.formula.design_matrix import DesignMatrix, read_design
+from metaprior.formula.syntax import (
+    FACTORS,
+    Formula,
+    callee,
+    columns_in,
+    common_text,
+    parse,
+    walk,
+)
+from metaprior.informed.data import left_side, link_of, outcomes, parent_of, scale_of
+
+_KINDS = {
+    "a probability": ("bernoulli", "binomial", "beta_binomial"),
+    "a mean count": ("poisson", "negativebinomial"),
+    "a mean": ("gaussian", "t", "laplace", "lognormal", "estimate"),
+}
+"""Families whose linear predictors mean the same, given the same link."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    family: str
+    meaning: str
+    """What the linear predictor is, such as 'a probability on the cloglog scale'."""
+    scale: str | None
+    column: str
+    event: str | None
+    """The level that counts as an event, where the response has levels."""
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether it has units, as counts and proportions have not."""
+        return not self.family.endswith(("bernoulli", "binomial", "poisson", "beta"))
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    right: str
+    """The right side of the formula. An exposure is written in as an offset."""
+    table: pd.DataFrame
+    """Every column of numbers or labels but the outcome, since the other study may use it."""
+    outcome: Outcome
+    subjects: int
+
+    @cached_property
+    def formula(self) -> Formula:
+        return parse(f"y ~ {self.right}")
+
+    @cached_property
+    def design(self) -> DesignMatrix:
+        """Of the coefficients."""
+        return self._read(t for t in self.formula.terms().common_terms if not _is_offset(t))
+
+    @cached_property
+    def offset(self) -> DesignMatrix:
+        return self._read(filter(_is_offset, self.formula.terms().common_terms))
+
+    @cached_property
+    def groups(self) -> dict[str, DesignMatrix]:
+        """What each group term's effects multiply."""
+        return {term.name: self._read([term.expr]) for term in self.formula.terms().group_terms}
+
+    @cached_property
+    def factors(self) -> set[str]:
+        """The design's columns that hold levels."""
+        calls = (node for node in walk(self.formula.right) if callee(node) in FACTORS)
+        coded = {name for node in calls for name in columns_in(node)}
+        return {
+            n for n, values in self.design.variables.items() if n in coded or values.dtype != float
+        }
+
+    @cached_property
+    def rise(self) -> Floats:
+        """The change in the coefficients that raises every row's linear predictor by 1.
+
+        It is the same change of the model however the moderators are centred, scaled or coded.
+        """
+        terms, matrix = np.array(self.design.terms), self.design.matrix
+        for term in dict.fromkeys(self.design.terms):
+            # An intercept, or the cell means of a factor.
+            if (matrix[:, terms == term].sum(axis=1) == 1).all():
+                return (terms == term).astype(float)
+        sizes = np.linalg.norm(matrix, axis=0) + 1e-300
+        return np.linalg.lstsq(matrix / sizes, np.ones(len(matrix)))[0] / sizes
+
+    @property
+    def has_level(self) -> bool:
+        """A line through the origin has none."""
+        return np.allclose(self.design.matrix @ self.rise, 1)
+
+    def moderators(self, *, offsets: bool) -> set[str]:
+        """The columns that the coefficients and the group slopes read, and perhaps the offsets."""
+        designs = [self.design, *self.groups.values()]
+        if offsets:
+            designs.append(self.offset)
+        return {name for design in designs for name in design.variables}
+
+    def _read(self, terms: Iterable[Any]) -> DesignMatrix:
+        return read_design(terms, self.formula, self.table)
+
+
+def study_of(model: bambi.Model) -> Study:
+    parent, left = parent_of(model), left_side(model)
+    if model.response_term.coords or "threshold" in model.parameters:
+        raise MetapriorError(
+            f"A pilot is carried only between models of one linear predictor, and the "
+            f"{model.family.name} family has several, or thresholds."
+        )
+    right = model.formula.main.partition("~")[2].strip()
+    if callee(left) == "rate":
+        exposure = getattr(left.args[1], "value", left.args[1])
+        if not hasattr(exposure, "name") and not columns_in(left.args[1]):
+            raise MetapriorError("To carry a rate, give its exposure as a column, not as a number.")
+        right += f" + offset(log({common_text(exposure)}))"
+    outcome = _outcome(model)
+    rows = (
+        model.data.dropna(subset=list(parent.design.data.columns)) if model.dropna else model.data
+    )
+    columns = {name: _plain(rows[name]) for name in rows if name != outcome.column}
+    table = pd.DataFrame(
+        {n: v for n, v in columns.items() if v is not None and isinstance(n, str)}, range(len(rows))
+    )
+    study = Study(right, table, outcome, subjects_in(model))
+    for name in dict.fromkeys(study.design.terms):
+        ours = study.design.matrix[:, np.array(study.design.terms) == name].ravel()
+        theirs = np.ravel(parent.terms[name].data)
+        if ours.shape != theirs.shape or not np.allclose(ours, theirs, rtol=1e-5):
+            raise MetapriorError(
+                f"The term {name!r} cannot be computed again from the table. Look for one level "
+                "spelt in two ways, or for a function of your own: make that a column."
+            )
+    return study
+
+
+def subjects_in(model: bambi.Model) -> int:
+    """The rows, or for a binomial response the trials."""
+    return int(outcomes(model)[1].sum())
+
+
+def draws_of(idata: Any, name: str) -> Floats:
+    """(draws, values) of one variable, chain after chain."""
+    posterior = idata["posterior"]
+    if name not in posterior:
+        raise MetapriorError(f"These draws have no {name!r}, so they are not of this model's fit.")
+    values = posterior[name].transpose("chain", "draw", ...).to_numpy()
+    return values.reshape(values.shape[0] * values.shape[1], -1)
+
+
+def sd_label(term: Any) -> str:
+    return f"{label_of(term)}_{term.hyperprior_alias.get('sigma', 'sigma')}"
+
+
+def spreads_of(model: bambi.Model) -> dict[str, str]:
+    """The names of the draws of each group SD and each parameter of the family, by its key."""
+    names = {
+        name: sd_label(term)
+        for name, term in parent_of(model).group_specific_terms.items()
+        if isinstance(term.prior.args.get("sigma"), bambi.Prior)
+    }
+    parameters = sorted(model.marginal_parameters.items())
+    return names | {n: label_of(p) for n, p in parameters if isinstance(p.prior, bambi.Prior)}
+
+
+def coefficient_draws(model: bambi.Model, design: DesignMatrix, idata: Any) -> Floats:
+    terms = parent_of(model).terms
+    draws = np.hstack([draws_of(idata, label_of(terms[n])) for n in dict.fromkeys(design.terms)])
+    if draws.shape[1] != len(design.columns):
+        raise MetapriorError(
+            "These draws have other levels than the model, so they are not its fit."
+        )
+    return draws
+
+
+def _is_offset(term: Any) -> bool:
+    return term.name.startswith("offset(")
+
+
+def _outcome(model: bambi.Model) -> Outcome:
+    left, scale, family = left_side(model), scale_of(model), model.family.name
+    kind = next((kind for kind, names in _KINDS.items() if family in names), f"a {family} mean")
+    link = link_of(model)
+    if scale is None:
+        meaning = f"{kind} of {common_text(left)} with the {link} link"
+    elif scale.name != link:
+        meaning = f"{kind} of {scale.name} values"
+    else:
+        meaning = f"{kind} on the {link} scale"
+    term = model.response_term
+    column = next(iter(columns_in(left)), term.name.partition("[")[0])
+    event = str(term.success) if term.categorical else None
+    return Outcome(family, meaning, scale.name if scale else None, column, event)
+
+
+def _plain(column: pd.Series) -> Any:
+    """Numbers as an array, and labels in Bambi's order of levels; None for dates and the like."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        levels = column.cat.remove_unused_categories().cat.categories
+        if levels.dtype.kind in "mM":
+            return None
+        if not column.cat.ordered:
+            levels = sorted(levels, key=lambda level: (isinstance(level, str), level))
+        return pd.Categorical(column.astype(object), levels, ordered=True)
+    if column.dtype.kind not in "biuf":
+        return None
+    return column.to_numpy(float, na_value=np.nan) if column.hasnans else np.asarray(column)

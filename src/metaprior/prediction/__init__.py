@@ -1,0 +1,1 @@
+"""From a posterior to the prior for a new study, each study's true value, and forecasts."""

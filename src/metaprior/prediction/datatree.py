@@ -1,0 +1,90 @@
+"""A posterior as draws, in the form that ArviZ reads."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+from arviz_base import from_dict
+
+from metaprior.common.arrays import Floats, Integers, slices
+from metaprior.formula.response import Counts
+from metaprior.formula.specification import Specification
+from metaprior.formula.syntax import variable_name
+from metaprior.inference.engines.count_integral import RowFit
+from metaprior.inference.engines.row_likelihood import fit_rows, log_constant
+from metaprior.inference.integration.grid import Grid
+from metaprior.inference.posterior import Posterior
+from metaprior.prediction.new_rows import own_rows
+from metaprior.prediction.shrinkage import log_data, log_true_value
+from metaprior.priors.distributions.families import STUDENT_T
+
+CHAINS = 4
+DRAWS = 1000
+
+
+def datatree(posterior: Posterior, ids: Sequence[str], rng: np.random.Generator) -> xr.DataTree:
+    """The log likelihood has each row's true value integrated out, which keeps LOO stable."""
+    spec, source = posterior.spec, posterior.source
+    nodes: Integers
+    if isinstance(source, xr.DataTree):
+        nodes, gamma = np.arange(len(posterior.sds)), posterior.coefficients.mean[:, 0]
+    else:
+        posterior = source.finer(posterior, rng) if isinstance(source, Grid) else posterior
+        nodes, gamma = posterior.draw_points(CHAINS * DRAWS, rng)
+    beta, sds = posterior.basis.origin + gamma @ posterior.basis.change.T, posterior.sds[nodes]
+    theta, log_likelihood = np.empty((2, len(nodes), spec.rows))
+    rows, constant = own_rows(spec), log_constant(spec)
+    for part in slices(len(nodes), spec.rows):
+        eta = posterior.draw_locations(nodes[part], gamma[part], rows, rng)
+        fit = RowFit(*(f[:, 0] for f in fit_rows(spec, eta[:, None], sds[part], moments=True)))
+        theta[part] = _thetas(spec, eta, sds[part], fit, rng)
+        log_likelihood[part] = fit.log_marginal + constant
+
+    priors = spec.hyperparameters
+    values = dict(zip(priors, np.hstack([beta, sds]).T, strict=True))
+    prior_of = dict(zip(priors, np.hstack([beta @ spec.prior_rows.T, sds]).T, strict=True))
+    free = {key: prior for key, prior in priors.items() if prior.fixed is None}
+    groups = {
+        "posterior": {key: values[key] for key in free} | {"theta": theta},
+        "log_likelihood": {"y": log_likelihood},
+        "log_prior": {
+            k: prior.logpdf(prior_of[k]) for k, prior in free.items() if prior.distribution
+        },
+    }
+    shaped = {
+        group: {variable_name(k): v.reshape(CHAINS, -1, *v.shape[1:]) for k, v in found.items()}
+        for group, found in groups.items()
+    }
+    observed = spec.response.events if isinstance(spec.response, Counts) else spec.response.y
+    tree = from_dict(
+        shaped | {"observed_data": {"y": observed}},
+        coords={"study": list(ids)},
+        dims={"theta": ["study"], "y": ["study"]},
+    )
+    if isinstance(source, xr.DataTree):
+        tree["sample_stats"] = source["sample_stats"].to_dataset()
+    return tree
+
+
+def _thetas(
+    spec: Specification, eta: Floats, sds: Floats, fit: RowFit, rng: np.random.Generator
+) -> Floats:
+    """A draw from the normal with the right moments, then Metropolis steps if that is not exact."""
+    mean, sd, tau = eta + fit.mean, np.sqrt(fit.variance), spec.tau(sds)[:, None]
+    z = rng.standard_normal(eta.shape)
+
+    def log_ratio(z: Floats) -> Floats:
+        theta = mean + sd * z
+        target = log_true_value(spec, theta, eta, tau) + log_data(
+            spec, theta, spec.sampling_variance(sds)
+        )
+        return target - STUDENT_T.logpdf(z, 5.0, 0.0, 1.0)
+
+    if not spec.gaussian:
+        with np.errstate(all="ignore"):
+            current = log_ratio(z)
+            for _ in range(6):
+                proposed = log_ratio(other := rng.standard_t(5, eta.shape))
+                accept = -rng.standard_exponential(eta.shape) < proposed - current
+                z, current = np.where(accept, other, z), np.where(accept, proposed, current)
+    return mean + sd * z

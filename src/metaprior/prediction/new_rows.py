@@ -1,0 +1,221 @@
+"""The rows to predict for: their moderators, and which of their groups are known."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from metaprior.common.arrays import Floats, Integers
+from metaprior.common.errors import MetapriorError, listed, suggestion
+from metaprior.formula.groups import Factor, Group, crossed, lies_within
+from metaprior.formula.specification import Specification
+from metaprior.tables.labels import column_named, folded, matching_columns
+
+BLANK = -1
+NEW = -1
+
+
+@dataclass(frozen=True, repr=False)
+class new:
+    """The label of a group that no study belongs to. Rows with one label share that group."""
+
+    label: object
+
+    def __repr__(self) -> str:
+        return f"new({self.label!r})"
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """The tuples have an array for each of the specification's groups."""
+
+    x: Floats
+    offset: Floats
+    known: tuple[Integers, ...]
+    """The group's code, or NEW."""
+    identity: tuple[Integers, ...]
+    """Equal for rows that are in one group, known or new."""
+    loading: tuple[Floats, ...]
+    repeats_a_row: np.ndarray
+    """Whether a label names a group that is one row, and so has no effect apart from `tau`."""
+
+    @cached_property
+    def paths(self) -> list[tuple[Integers, Integers]]:
+        """At each level, a row for each distinct run of known groups so far, and each row's run."""
+        paths, runs = [], np.zeros(len(self), dtype=int)
+        for codes in self.known:
+            runs, first = crossed([runs, codes])
+            paths.append((first, runs))
+        return paths
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Targets":
+        known, identity = (tuple(a[rows] for a in each) for each in (self.known, self.identity))
+        loading = tuple(values[rows] for values in self.loading)
+        return Targets(
+            self.x[rows], self.offset[rows], known, identity, loading, self.repeats_a_row[rows]
+        )
+
+
+def own_rows(spec: Specification) -> Targets:
+    codes = tuple(group.codes for group in spec.groups)
+    loading = tuple(group.loading for group in spec.groups)
+    return Targets(
+        spec.design.matrix,
+        spec.design.offset,
+        codes,
+        codes,
+        loading,
+        np.zeros(spec.rows, dtype=bool),
+    )
+
+
+def typical_row(spec: Specification) -> Targets:
+    """One row at the moderators' means, in new groups."""
+    x, offset = spec.design.centre
+    codes = (np.full(1, NEW),) * len(spec.groups)
+    loading = tuple(group.loading.mean()[None] for group in spec.groups)
+    return Targets(x, offset, codes, codes, loading, np.zeros(1, dtype=bool))
+
+
+def one_row(spec: Specification, at: Mapping[str, object]) -> Targets:
+    if not isinstance(at, Mapping):
+        raise MetapriorError("`at` is a dict, such as {'latitude': 30}.")
+    names = columns_read(spec)
+    if not at and spec.design.evaluated is None and not any(g.slope for g in spec.groups):
+        return typical_row(spec)
+    for name, value in at.items():
+        if not matching_columns(names, name):
+            hint = suggestion(name, names) if names else "It has no moderators or groups."
+            raise MetapriorError(f"The formula does not use {name!r}. {hint}")
+        if not isinstance(value, new) and not pd.api.types.is_scalar(value):
+            raise MetapriorError(f"Give one value for {name!r}; predict_priors takes many rows.")
+    return read_targets(spec, pd.DataFrame({name: [value] for name, value in at.items()}, [0]))
+
+
+def columns_read(spec: Specification) -> list[str]:
+    """The columns of the formula's right side."""
+    names = [*spec.design.variables]
+    for group in (*spec.groups, *spec.row_terms):
+        names += [*group.factors, *(group.slope.design.variables if group.slope else ())]
+    return list(dict.fromkeys(names))
+
+
+def read_targets(spec: Specification, table: pd.DataFrame) -> Targets:
+    terms = (*spec.groups, *spec.row_terms)
+    factors = {name: factor for group in terms for name, factor in group.factors.items()}
+    labels = {name: _label_codes(table, name, factor) for name, factor in factors.items()}
+    known: dict[str, Integers] = {}
+    for group in sorted(terms, key=lambda group: (-len(group.factors), -group.count)):
+        known[group.name] = _find(group, labels, terms)
+    for inner in reversed(terms):
+        for outer in terms[: terms.index(inner)]:
+            _place_within(inner, outer, known, labels)
+    identity = tuple(_identity(group, labels, terms) for group in spec.groups)
+    loading = tuple(
+        group.slope.at(table) if group.slope else np.ones(len(table)) for group in spec.groups
+    )
+    repeats = np.any(
+        [np.zeros(len(table)), *(known[g.name] != NEW for g in spec.row_terms)], axis=0
+    )
+    codes = tuple(known[group.name] for group in spec.groups)
+    return Targets(*spec.design.at(table), codes, identity, loading, repeats)
+
+
+def _label_codes(table: pd.DataFrame, name: str, factor: Factor) -> Integers:
+    """A known label's code; a higher code for each new label; BLANK where there is none."""
+    if not matching_columns(table.columns, name):
+        return np.full(len(table), BLANK)
+    codes, labels = pd.factorize(column_named(table, name))
+    # `take` leaves levels that no row has, and those are no longer known.
+    seen = {folded(factor.levels[code]): code for code in pd.unique(factor.codes).tolist()}
+    fresh: dict[str, int] = {}
+    numeric = not isinstance(factor.levels[0], str)
+
+    def code_of(label: object) -> int:
+        if isinstance(label, new):
+            return fresh.setdefault(folded(label.label), len(factor.levels) + len(fresh))
+        key = folded(label)
+        if key and key not in seen and numeric:
+            key = folded(pd.to_numeric(key, errors="coerce"))
+        if key and key not in seen:
+            raise MetapriorError(
+                f"No study has {name} {label!r}. {suggestion(label, factor.levels)} For a new "
+                f"group, leave {name} out or write mp.new({label!r})."
+            )
+        return seen.get(key, BLANK)
+
+    return np.array([*map(code_of, labels.tolist()), BLANK])[codes]
+
+
+def _find(group: Group, labels: dict[str, Integers], terms: tuple[Group, ...]) -> Integers:
+    """Each row's group. A known group's outer labels are filled in where they were left out."""
+    names = list(group.factors)
+    own = np.array([factor.codes[group.first] for factor in group.factors.values()])
+    asked = np.array([labels[name] for name in names])
+    is_new = asked >= np.array([len(factor.levels) for factor in group.factors.values()])[:, None]
+    found = np.full(asked.shape[1], NEW)
+    # In (1|a/b) a label of b names a group. In (1|b) + (1|a:b) it need not.
+    names_group = len(names) == 1 or all(list(term.factors) != names[-1:] for term in terms)
+    recurs = len(set(own[-1].tolist())) < group.count
+    wanted = (asked[-1] != BLANK) & ~is_new[-1] & ~(is_new.any(axis=0) & recurs)
+    patterns = (asked != BLANK).T @ 2.0 ** np.arange(len(names))
+    for pattern in np.unique(patterns[wanted]):
+        rows = np.flatnonzero(wanted & (patterns == pattern))
+        given = asked[:, rows[0]] != BLANK
+        keys, first = crossed(np.hstack([own, asked[:, rows]])[given])
+        matches = np.bincount(keys[: group.count], minlength=len(first))[keys[group.count :]]
+        good = (matches == 1) & (names_group or given.all())
+        if names_group and not good.all():
+            raise _misplaced(group, asked[-1, rows[~good][0]], matches[~good][0])
+        found[rows[good]] = first[keys[group.count :][good]]
+    for name, codes in zip(names, own, strict=True):
+        labels[name] = np.where(found == NEW, labels[name], codes[found])
+    return found
+
+
+def _misplaced(group: Group, code: int, matches: int) -> MetapriorError:
+    *outer, name = group.factors
+    label = group.factors[name].levels[code]
+    if matches:
+        return MetapriorError(
+            f"There are {matches} groups with {name} {label!r}. Give {listed(outer)}."
+        )
+    return MetapriorError(
+        f"No study has {name} {label!r} in that {listed(outer)}. Correct it, or write "
+        f"mp.new({label!r}) for a new group."
+    )
+
+
+def _place_within(
+    inner: Group, outer: Group, known: dict[str, Integers], labels: dict[str, Integers]
+) -> None:
+    """Put rows of a known group in its parent, where the nesting is only in the data."""
+    rows = known[inner.name] != NEW
+    parents = outer.codes[inner.first][known[inner.name]]
+    if not (rows & (parents != known[outer.name])).any() or not lies_within(inner, outer):
+        return
+    for name, factor in outer.factors.items():
+        implied = factor.codes[outer.first][parents]
+        if (rows & (labels[name] != BLANK) & (labels[name] != implied)).any():
+            raise MetapriorError(
+                f"Each {inner.name} lies in one {name}, and this is not the one. Leave {name} out, "
+                f"or write {inner.name} as mp.new(...)."
+            )
+        labels[name] = np.where(rows, implied, labels[name])
+    known[outer.name] = np.where(rows, parents, known[outer.name])
+
+
+def _identity(group: Group, labels: Mapping[str, Integers], terms: tuple[Group, ...]) -> Integers:
+    """A row with no label here is in a group of its own, unless it shares a label further down."""
+    names = list(group.factors)
+    paths = [names, *(list(t.factors) for t in terms if list(t.factors)[: len(names)] == names)]
+    identity = np.arange(len(labels[names[0]]))
+    for path in sorted(paths, key=len, reverse=True):
+        codes = crossed(labels[name] for name in path)[0] + identity.max() + 1
+        identity = np.where(labels[path[-1]] == BLANK, identity, codes)
+    return identity

@@ -1,0 +1,53 @@
+"""The new study that a check, a plot or a report speaks of."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from metaprior.formula.provenance import Provenance
+from metaprior.formula.specification import Specification
+from metaprior.formula.tails import sd_tails
+from metaprior.inference.posterior import Posterior
+from metaprior.inference.true_value import predict
+from metaprior.prediction.new_rows import Targets, one_row, typical_row
+from metaprior.prediction.predictor import prior_for
+from metaprior.priors.prior import Prior
+
+if TYPE_CHECKING:
+    from metaprior.model import Fit
+
+type At = Mapping[str, object] | None
+
+
+def moderators(spec: Specification) -> list[str]:
+    """The columns that a new study must give."""
+    slopes = [name for g in spec.groups if g.slope for name in g.slope.design.variables]
+    return list(dict.fromkeys([*spec.design.variables, *slopes]))
+
+
+def target_at(spec: Specification, at: At) -> Targets:
+    """Without `at`, a study in new groups at the moderators' means."""
+    return typical_row(spec) if at is None or at == {} else one_row(spec, at)
+
+
+def described(spec: Specification, at: At) -> str:
+    """'at latitude = 30', or nothing where every new study is alike."""
+    if at:
+        return "at " + ", ".join(f"{name} = {value}" for name, value in at.items())
+    names = moderators(spec)
+    return f"at the studies' average {' and '.join(names)}" if names else ""
+
+
+def prior_from(posterior: Posterior, provenance: Provenance, at: At) -> Prior:
+    spec = posterior.spec
+    target = target_at(spec, at)
+    if not at and moderators(spec):
+        note = f"This prior is for a study {described(spec, at)}; other values give other priors."
+        provenance = replace(provenance, notes=(*provenance.notes, note))
+    return prior_for(provenance, spec, sd_tails(spec), target, predict(posterior, target), at or {})
+
+
+def prior_at(fit: Fit, at: At) -> Prior:
+    return prior_from(fit.posterior, fit.provenance, at)

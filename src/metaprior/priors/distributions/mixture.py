@@ -1,0 +1,133 @@
+"""A weighted set of components from one family, on one scale."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from metaprior.common.arrays import Floats, log_sum_exp, slices
+from metaprior.priors.distributions.families import NORMAL, Family, Function
+from metaprior.priors.distributions.links import IDENTITY, LOG, Link, working_scale
+
+FEW = 12
+"""Up to this many components are read and exported one by one; more stand for a smooth whole."""
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """`scale.forward(x)` follows the components; a LogNormal is a Normal on the log scale.
+
+    The weights are this mixture's share of a Distribution, so they may sum to less than one.
+    Functions of `z` take and give values on the scale `on`.
+    """
+
+    family: Family
+    weights: Floats
+    parameters: tuple[Floats, ...]
+    scale: Link = IDENTITY
+
+    @property
+    def name(self) -> str:
+        prefix = "" if self.scale is IDENTITY else self.scale.name.capitalize()
+        return prefix + self.family.name
+
+    @cached_property
+    def support(self) -> tuple[float, float]:
+        """In natural units."""
+        low, high = self.scale.inverse(np.array(self.family.support(*self.parameters)))
+        return float(low), float(high)
+
+    @property
+    def weight(self) -> float:
+        return float(self.weights.sum())
+
+    @property
+    def working_scale(self) -> Link:
+        return working_scale(self.scale, self.support)
+
+    def chosen(self, which: Any) -> "Mixture":
+        """The components at these places, with their weights as they are."""
+        parameters = tuple(values[which] for values in self.parameters)
+        return replace(self, weights=self.weights[which], parameters=parameters)
+
+    def weighing(self, total: float) -> "Mixture":
+        """The same components with weights that sum to `total`."""
+        return replace(self, weights=self.weights / self.weights.sum() * total)
+
+    def log_density(self, z: Floats, on: Link) -> Floats:
+        if self.scale is IDENTITY and self.family.linked and self.family.linked[0] is on:
+            density = self._log_total(self.family.linked[1], z)
+            return np.where(np.isnan(density), -np.inf, density)
+        own = self._own(z, on)
+        low, high = self.family.support(*self.parameters)
+        density = self._log_total(self.family.logpdf, own)
+        if on is not self.scale:
+            density += on.log_slope(z) - self.scale.log_slope(own)
+        impossible = (own < low) | (own > high) | np.isnan(density)
+        return np.where(impossible, -np.inf, density)
+
+    def below(self, z: Floats, on: Link) -> Floats:
+        return self._total(self.family.cdf, z, on)
+
+    def above(self, z: Floats, on: Link) -> Floats:
+        return self._total(self.family.sf, z, on)
+
+    def component_quantiles(self, q: Floats, on: Link) -> Floats:
+        """Each component's own quantiles; the last axis of `q` runs over the components."""
+        own = self.family.ppf(q, *self.parameters)
+        return own if on is self.scale else on.forward(self.scale.inverse(own))
+
+    def component_moments(self) -> tuple[Floats, Floats]:
+        """Each component's mean and variance in natural units."""
+        if self.scale is IDENTITY:
+            mean, variance = self.family.moments(*self.parameters)
+            tail = self.family.tail(*self.parameters)
+            no_mean = np.inf if self.support[0] >= 0 else np.nan
+            return np.where(tail > 1, mean, no_mean), np.where(tail > 2, variance, np.inf)
+        if self.scale is not LOG:
+            return self._probability_moments()
+        if self.family is not NORMAL:
+            return np.full_like(self.weights, np.inf), np.full_like(self.weights, np.inf)
+        mu, sigma = self.parameters
+        return np.exp(mu + sigma**2 / 2), -np.exp(2 * (mu + sigma**2)) * np.expm1(-(sigma**2))
+
+    def _probability_moments(self) -> tuple[Floats, Floats]:
+        z = np.linspace(-8, 8, 161)[:, None]
+        weights = np.exp(-(z[:, 0] ** 2) / 2) / np.exp(-(z**2) / 2).sum()
+        own = self.family.ppf(special.ndtr(z), *self.parameters)
+        values = self.scale.inverse(own)
+        mean = weights @ values
+        variance = weights @ (values - mean) ** 2
+        # A wide component steps over the link's bend, so there the link sets the nodes:
+        # E[x^r] is the integral of r x^(r - 1) P(X > x).
+        wide = own[81] - own[80] > 0.3
+        z = np.arange(-60, 40, 0.25)[:, None]
+        mass = 0.25 * np.exp(self.scale.log_slope(z))
+        mass = mass * self.family.sf(z, *(p[wide] for p in self.parameters))
+        mean[wide] = mass.sum(axis=0)
+        variance[wide] = (2 * self.scale.inverse(z) * mass).sum(axis=0) - mean[wide] ** 2
+        return mean, variance
+
+    def _own(self, z: Floats, on: Link) -> Floats:
+        if on is self.scale:
+            return z
+        return self.scale.forward(np.clip(on.inverse(z), *self.scale.support))
+
+    def _log_total(self, function: Function, own: Floats) -> Floats:
+        log_weights = np.log(self.weights)
+        if len(log_weights) == 1:
+            return function(own, *(values[0] for values in self.parameters)) + log_weights[0]
+        total = np.empty(len(own))
+        for part in slices(len(own), len(log_weights), 2**14):
+            terms = function(own[part, None], *self.parameters) + log_weights
+            total[part] = log_sum_exp(terms)
+        return total
+
+    def _total(self, function: Function, z: Floats, on: Link) -> Floats:
+        own = np.clip(self._own(z, on), *self.family.support(*self.parameters))
+        pieces = slices(len(z), len(self.weights))
+        return np.concatenate(
+            [function(own[part, None], *self.parameters) @ self.weights for part in pieces]
+        )

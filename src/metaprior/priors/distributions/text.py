@@ -1,0 +1,182 @@
+"""Distributions as text: `0.8*Beta(19, 58) + 0.2*Beta(1, 1)`."""
+
+import ast
+import math
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from types import MappingProxyType
+
+import numpy as np
+
+from metaprior.common.arguments import finite, one_of, positive
+from metaprior.common.errors import MetapriorError
+from metaprior.priors.distributions.distribution import Distribution
+from metaprior.priors.distributions.families import (
+    CAUCHY,
+    FAMILIES,
+    NORMAL,
+    STUDENT_T,
+    UNIFORM,
+    Family,
+)
+from metaprior.priors.distributions.links import IDENTITY, LINKS
+from metaprior.priors.distributions.mixture import Mixture
+
+MOST_CHARACTERS = 20_000
+# Weights typed to three decimals, such as three times 0.333, count as summing to one.
+WEIGHT_ROUNDING = 2e-3
+
+NAMES = MappingProxyType(
+    {name: (family, IDENTITY) for name, family in FAMILIES.items()}
+    | {
+        link.name.capitalize() + family.name: (family, link)
+        for link in LINKS.values()
+        for family in (NORMAL, STUDENT_T)
+        if link is not IDENTITY
+    }
+)
+_OPERATIONS: Mapping[type, Callable[[float, float], float]] = MappingProxyType(
+    {
+        ast.Add: operator.add,
+        ast.Sub: operator.sub,
+        ast.Mult: operator.mul,
+        ast.Div: operator.truediv,
+    }
+)
+_FUNCTIONS: Mapping[str, Callable[[float], float]] = MappingProxyType(
+    {"log": math.log, "exp": math.exp, "sqrt": math.sqrt, "logit": lambda p: math.log(p / (1 - p))}
+)
+
+
+def is_location(family: Family, key: str) -> bool:
+    """Whether a parameter may take any value; all others are positive."""
+    return key in ("mu", "lower", "upper") or (family is CAUCHY and key == "alpha")
+
+
+def component(name: str, arguments: Sequence[object], named: Mapping[str, object]) -> Mixture:
+    """One checked component, from a name and its arguments."""
+    name = name if name in NAMES else one_of("distribution", name, NAMES)
+    family, scale = NAMES[name]
+    given = dict(zip(family.parameters, arguments, strict=False)) | dict(named)
+    if len(arguments) + len(named) != len(given) or set(given) != set(family.parameters):
+        raise MetapriorError(f"Write {name} as {name}({', '.join(family.parameters)}).")
+    values = []
+    for key in family.parameters:
+        check = finite if is_location(family, key) else positive
+        values.append(check(f"{name}'s {key}", given[key]))
+    if family is UNIFORM and values[0] >= values[1]:
+        raise MetapriorError("Uniform's lower must be below its upper.")
+    return Distribution.of(family, *values, scale=scale).parts[0]
+
+
+def parse(text: str) -> Distribution:
+    """Read a distribution or a weighted sum of them. Nothing in the text is run."""
+    if len(text) > MOST_CHARACTERS:
+        raise MetapriorError(f"A prior's text may have at most {MOST_CHARACTERS:,} characters.")
+    try:
+        tree = ast.parse(" ".join(text.replace("−", "-").split()), mode="eval")
+        terms = list(_terms(tree.body))
+    except MetapriorError:
+        raise
+    except (SyntaxError, ValueError, TypeError, ArithmeticError, RecursionError, MemoryError):
+        raise MetapriorError(
+            f"Cannot read the prior {text!r}. Write it like 'Normal(0, 2)' or "
+            "'0.8*Beta(19, 58) + 0.2*Beta(1, 1)'."
+        ) from None
+    weights = np.array([weight for weight, _ in terms])
+    if (weights < 0).any() or not abs(weights.sum() - 1) <= WEIGHT_ROUNDING:
+        raise MetapriorError(
+            f"The weights in {text!r} sum to {weights.sum():g}. They must sum to 1, with none "
+            "below 0."
+        )
+    if len(terms) > 1 and not all(part.family.proper for _, part in terms):
+        raise MetapriorError(f"The mixture {text!r} has an improper part. Use a wide proper one.")
+    parts = [replace(part, weights=np.array([w / weights.sum()])) for w, part in terms if w > 0]
+    return Distribution(joined(parts))
+
+
+def joined(parts: Sequence[Mixture]) -> tuple[Mixture, ...]:
+    """The same components in the same order, with neighbours of one kind in one mixture."""
+    result: list[Mixture] = []
+    for part in parts:
+        if result and result[-1].name == part.name:
+            last = result.pop()
+            pairs = zip(last.parameters, part.parameters, strict=True)
+            part = replace(
+                part,
+                weights=np.concatenate([last.weights, part.weights]),
+                parameters=tuple(np.concatenate(pair) for pair in pairs),
+            )
+        result.append(part)
+    return tuple(result)
+
+
+def written(distribution: Distribution, digits: int | None = 4) -> str:
+    """Text that `parse` reads back; exactly, if `digits` is None."""
+
+    def number(value: float) -> str:
+        return repr(float(value)).removesuffix(".0") if digits is None else f"{value:.{digits}g}"
+
+    terms = []
+    for part in distribution.parts:
+        for weight, *values in zip(part.weights, *part.parameters, strict=True):
+            call = f"{part.name}({', '.join(map(number, values))})" if values else part.name
+            terms.append(call if distribution.size == 1 else f"{number(weight)}*{call}")
+    return " + ".join(terms)
+
+
+def described(distribution: Distribution) -> str:
+    """The text of a short mixture, or the kind and size of a long one."""
+    if distribution.size <= 6:
+        return written(distribution)
+    names = " and ".join(dict.fromkeys(part.name for part in distribution.parts))
+    return f"a mixture of {distribution.size:,} {names} components"
+
+
+def figure(value: float, spread: float = np.inf) -> str:
+    """A number for reading: three digits, or more where `spread` would not show in three."""
+    if not np.isfinite(value) or value == 0:
+        return {np.inf: "infinite", -np.inf: "-infinite", 0: "0"}.get(value, "undefined")
+    size = int(np.floor(np.log10(abs(value))))
+    needed = size - int(np.floor(np.log10(spread))) + 2 if 0 < spread < np.inf else 0
+    digits = min(max(3, needed), 15)
+    if -5 < size < 9:
+        return f"{value:.{max(digits - size - 1, 0)}f}"
+    return f"{value:.{digits}g}"
+
+
+def _terms(node: ast.expr) -> Iterator[tuple[float, Mixture]]:
+    match node:
+        case ast.BinOp(left, ast.Add(), right):
+            yield from _terms(left)
+            yield from _terms(right)
+        case ast.BinOp(weight, ast.Mult(), rest) if _is_number(weight):
+            yield from ((_number(weight) * inner, part) for inner, part in _terms(rest))
+        case ast.BinOp(rest, ast.Mult(), weight):
+            yield from ((_number(weight) * inner, part) for inner, part in _terms(rest))
+        case ast.Name(name):
+            yield 1.0, component(name, (), {})
+        case ast.Call(ast.Name(name), arguments, keywords):
+            named = {str(keyword.arg): _number(keyword.value) for keyword in keywords}
+            yield 1.0, component(name, [_number(argument) for argument in arguments], named)
+        case _:
+            raise ValueError(node)
+
+
+def _is_number(node: ast.expr) -> bool:
+    return all(n.id in _FUNCTIONS for n in ast.walk(node) if isinstance(n, ast.Name))
+
+
+def _number(node: ast.expr) -> float:
+    """A number as people write one in a prior: `-2`, `1/3`, `log(0.2)`."""
+    match node:
+        case ast.Constant(int() | float() as value) if not isinstance(value, bool):
+            return float(value)
+        case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, operand):
+            return -_number(operand) if isinstance(sign, ast.USub) else _number(operand)
+        case ast.BinOp(left, operation, right) if type(operation) in _OPERATIONS:
+            return _OPERATIONS[type(operation)](_number(left), _number(right))
+        case ast.Call(ast.Name(name), [argument], []) if name in _FUNCTIONS:
+            return _FUNCTIONS[name](_number(argument))
+    raise ValueError(node)

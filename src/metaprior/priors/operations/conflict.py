@@ -1,0 +1,98 @@
+"""Whether new data are at odds with a prior."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from metaprior.common.arrays import normalised
+from metaprior.priors.distributions.distribution import Distribution
+from metaprior.priors.distributions.families import NORMAL
+from metaprior.priors.distributions.links import Link, link_named
+from metaprior.priors.distributions.mixture import FEW, Mixture
+from metaprior.priors.distributions.panels import density_of, edges_for, integrate
+from metaprior.priors.operations.likelihoods import Binomial, Estimate, Likelihood, likelihood_of
+from metaprior.priors.operations.predictive import Counts
+from metaprior.priors.operations.updating import log_evidence
+from metaprior.priors.prior import Prior
+
+SMALL_TAIL = 0.025
+LARGE_FALL = 10
+
+
+@dataclass(frozen=True, repr=False)
+class Conflict:
+    """True where the tail is below 0.025 or the informative weight falls tenfold."""
+
+    conflict: bool
+    tail_probability: float
+    """The prior-predictive probability of these data or more extreme ones, on their side."""
+    weights: tuple[float, ...]
+    """The components' weights after the data. A predicted prior counts as one component."""
+    prior_weights: tuple[float, ...]
+    message: str
+
+    def __bool__(self) -> bool:
+        return self.conflict
+
+    def __repr__(self) -> str:
+        return self.message
+
+
+def conflict(prior: Prior, data: Mapping[str, float]) -> Conflict:
+    likelihood = likelihood_of(prior, data)
+    below, above = _tails(prior, likelihood)
+    tail, side = (below, "low") if below <= above else (above, "high")
+    groups = [group for part in prior.distribution.parts for group in _groups(part)]
+    before = after = np.array([group.weight for group in groups])
+    found = tail < SMALL_TAIL
+    detail = f"a result this {side} or {side}er has probability {tail:.2g} under the prior"
+    if len(groups) > 1:
+        after = normalised(np.array([log_evidence(group, likelihood) for group in groups]))
+        widest = np.argmax([_width(group, link_named(prior.link)) for group in groups])
+        old, new = (np.delete(weights, widest).sum() for weights in (before, after))
+        found = found or new * LARGE_FALL <= old
+        verb = "falls" if new < old else "rises"
+        detail += f", and the weight of its informative part {verb} from {old:.3g} to {new:.3g}"
+    message = (
+        f"The data conflict with the prior: {detail}. Check that the new study is like the old "
+        "ones before you borrow from them."
+        if found
+        else f"The data do not conflict with the prior: {detail}."
+    )
+    return Conflict(bool(found), tail, tuple(after.tolist()), tuple(before.tolist()), message)
+
+
+def _tails(prior: Prior, data: Likelihood) -> tuple[float, float]:
+    if isinstance(data, Estimate):
+        below, above = np.sum([_estimate_tails(p, data) for p in prior.distribution.parts], axis=0)
+        return float(below), float(above)
+    counts = (
+        Counts(prior, data.n) if isinstance(data, Binomial) else Counts(prior, None, data.exposure)
+    )
+    return float(counts.cdf(data.events)), float(counts.sf(data.events - 1))
+
+
+@np.errstate(all="ignore")
+def _estimate_tails(part: Mixture, data: Estimate) -> tuple[float, float]:
+    """A part's share of the probability of a lower estimate, and of a higher one."""
+    if part.family is NORMAL and part.scale is data.link:
+        weights, (true, sds) = part.weights, part.parameters
+    else:
+        on = part.working_scale
+        centres, widths = data.landmarks(on)
+        panels = integrate(density_of(part, on), edges_for([part], on, (centres, widths / 3)))
+        weights = panels.shares.ravel() * part.weight
+        true, sds = data.own(panels.z.ravel(), on), np.zeros(1)
+    scores = (data.value - true) / np.hypot(sds, data.se)
+    return float(special.ndtr(scores) @ weights), float(special.ndtr(-scores) @ weights)
+
+
+def _groups(part: Mixture) -> list[Mixture]:
+    size = len(part.weights)
+    return [part] if size > FEW else [part.chosen([place]) for place in range(size)]
+
+
+def _width(group: Mixture, link: Link) -> float:
+    return float(np.ptp(Distribution((group.weighing(1),)).ppf([0.1, 0.9], link)))

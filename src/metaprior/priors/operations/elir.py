@@ -1,0 +1,152 @@
+"""The expected local information ratio, which is one measure of a prior's worth in data.
+
+ELIR (Neuenschwander et al. 2020) is the prior's mean of its own information, -(log p)'', over the
+Fisher information of one observation. By parts, that is the mean of V (log p)'^2, plus 2 for a
+probability, where V is one observation's variance. On the logit or log scale that is all; on the
+probability or rate scale the density at the bounds is taken off.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from metaprior.common.arrays import Floats, log_sum_exp
+from metaprior.common.errors import MetapriorError
+from metaprior.priors.distributions import text
+from metaprior.priors.distributions.distribution import Distribution
+from metaprior.priors.distributions.families import BETA, GAMMA, NORMAL, UNIFORM
+from metaprior.priors.distributions.links import (
+    CLOGLOG,
+    IDENTITY,
+    LOG,
+    LOGIT,
+    PROBIT,
+    Link,
+    log_shares,
+)
+from metaprior.priors.distributions.mixture import FEW, Mixture
+from metaprior.priors.distributions.panels import Divergent, Panels, edges_for, integrate, slopes
+from metaprior.priors.operations.likelihoods import standard
+
+# A long mixture stands for its continuous prior only out to about this much of each tail.
+TRUSTED_TAIL = 1e-9
+# Where its log density is below this, it has only the bare tails of its last components. One
+# observation tells so little there that they would otherwise outweigh all the rest.
+LEAST_LOG_DENSITY = -70
+USE_DEFAULT = "Leave out method and scale, and one that suits this prior is chosen."
+
+
+def density_at_bounds(distribution: Distribution, link: Link) -> float:
+    """Summed over 0 and 1 for a probability; at 0 for a rate."""
+    bounds = [0.0, 1.0] if link is LOGIT else [0.0]
+    return float(np.exp(distribution.logpdf(bounds)).sum())
+
+
+def elir(distribution: Distribution, link: Link, natural: bool) -> float:
+    """In patients for the logit link and in exposure for log; on that scale unless `natural`."""
+    parts = text.joined([standard(part) for part in distribution.parts])
+    sides, at_bounds = (2 if link is LOGIT else 1), density_at_bounds(distribution, link)
+    conjugate = len(parts) == 1 and parts[0].family is (BETA if link is LOGIT else GAMMA)
+    if at_bounds == np.inf and (natural or not conjugate):
+        raise _diverges("its density is infinite at a bound")
+    if conjugate and distribution.size <= 4 * FEW:
+        size = _conjugate_elir(parts[0], link)
+    else:
+        if min(distribution.tails.sides[:sides]) < 1 or any(map(_piles_up, parts)):
+            raise _diverges(
+                "its tails put too much near a bound, as a heavy-tailed prior for tau or a probit "
+                "or cloglog link does"
+            )
+        on = distribution.working_scale if link is LOGIT else LOG
+        size = 2 * (link is LOGIT) + _mean_square_score(
+            distribution, on, IDENTITY, lambda z: np.sum(log_shares(on, z)[:sides], axis=0)
+        )
+    size -= at_bounds if natural else 0
+    if size < -1e-9 * at_bounds:
+        raise MetapriorError(
+            f"This prior's ELIR is negative ({size:.3g}), so it is no sample size: the log density "
+            f"is mostly convex. {USE_DEFAULT}"
+        )
+    return max(size, 0.0)
+
+
+def _piles_up(part: Mixture) -> bool:
+    """Whether a part that is written on a link scale has an infinite density at a bound."""
+    if part.scale is IDENTITY:
+        return False
+    wide = part.scale is PROBIT and part.parameters[-1].max() >= 1
+    return part.family is not NORMAL or part.scale is CLOGLOG or bool(wide)
+
+
+def _conjugate_elir(part: Mixture, link: Link) -> float:
+    """On the link scale: the components' own sizes, less what their disagreement costs."""
+    a, b = part.parameters
+    own = float(part.weights @ (a + b if link is LOGIT else b))
+    one, other = np.triu_indices(len(a), 1)
+    assert part.family.linked
+    logpdf = part.family.linked[1]
+
+    def log_integrand(z: Floats) -> Floats:
+        logs = logpdf(z[..., None], a, b) + np.log(part.weights)
+        low, high = log_shares(link, z[..., None])
+        high = high if link is LOGIT else np.zeros_like(low)
+        gaps = (a[one] - a[other]) * np.exp(high) - (b[one] - b[other]) * np.exp(low)
+        pairs = logs[..., one] + logs[..., other] + 2 * np.log(np.abs(gaps)) - low - high
+        return log_sum_exp(pairs) - log_sum_exp(logs)
+
+    if len(a) == 1:
+        return own
+    return own - float(np.exp(_settled(log_integrand, edges_for([part], link)).log_total))
+
+
+def information(distribution: Distribution, link: Link) -> float:
+    """The mean of -(log p)'' on the link scale."""
+    if parameters := distribution.single(NORMAL, link):
+        return parameters[1] ** -2
+    on = distribution.working_scale if link is IDENTITY else link
+    for part in distribution.parts if link is IDENTITY else ():
+        if (part.log_density(np.array(part.support), IDENTITY) > -np.inf).any():
+            raise _diverges("its density jumps at a bound")
+    return _mean_square_score(distribution, on, link, np.zeros_like)
+
+
+def _mean_square_score(
+    distribution: Distribution, on: Link, scale: Link, log_variance: Callable[[Floats], Floats]
+) -> float:
+    """The mean of V (log p)'^2 on `scale`, which is `on` or natural units, integrated over `on`."""
+    parts = [standard(part) for part in distribution.parts]
+    if any(part.family is UNIFORM for part in parts):
+        raise _diverges("its density jumps at a bound")
+
+    guarded = distribution.size > FEW and scale is not on
+
+    def log_integrand(z: Floats) -> Floats:
+        logs = distribution.logpdf(z, on)
+        stretch = 0.0 if scale is on else on.log_slope(z)
+        score = np.log(np.abs(slopes(z, logs - stretch))) - stretch
+        # A score no larger than the rounding of the logs is zero, however large its factor.
+        noise = np.log(1e-12 * np.abs(logs).max(axis=1) / np.ptp(z, axis=1))[:, None] - stretch
+        fade = np.exp(LEAST_LOG_DENSITY - logs) if guarded else 0.0
+        return np.where(score > noise, logs + 2 * score + log_variance(z) - fade, -np.inf)
+
+    panels = _settled(log_integrand, edges_for(parts, on))
+    if guarded:
+        cuts = panels.low[:, None], panels.high[:, None]
+        far = np.minimum(distribution.sf(cuts[0], on), distribution.cdf(cuts[1], on)) < TRUSTED_TAIL
+        if (panels.shares * far).sum() > 0.05:
+            raise _diverges("the integral is set by values that the prior all but rules out")
+    return float(np.exp(panels.log_total))
+
+
+def _settled(log_integrand: Callable[[Floats], Floats], edges: Floats) -> Panels:
+    try:
+        panels = integrate(log_integrand, edges, 1e-7)
+    except Divergent:
+        panels = None
+    if panels is None or panels.log_total > 700:
+        raise _diverges("it puts too much near a bound")
+    return panels
+
+
+def _diverges(cause: str) -> MetapriorError:
+    return MetapriorError(f"The ELIR integral diverges for this prior: {cause}. {USE_DEFAULT}")

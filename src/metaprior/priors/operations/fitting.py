@@ -1,0 +1,139 @@
+"""The mixture of one family that is nearest to a density, in Kullback-Leibler divergence.
+
+The density comes as weighted nodes between two cuts, and as the mass beyond each cut. That mass is
+matched as a whole, so a tail with no variance cannot stretch the fit without limit. Components are
+added one at a time and settled by Newton's method, so nothing depends on a seed.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from metaprior.common.arrays import Floats, log_sum_exp, normalised
+from metaprior.priors.distributions.families import STUDENT_T
+from metaprior.priors.distributions.location_scale import Shape
+
+_STEP = 2e-3
+_LOG_NU = np.log([1.0, 8.0, 1000.0])
+"""The least, first and greatest degrees of freedom."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """`masses` has an entry for each node `z`, then for the tails below and above `cuts`."""
+
+    shape: Shape
+    z: Floats
+    cuts: Floats
+    masses: Floats
+    quantiles: Floats
+    """Places at which to try a new component."""
+
+    def logs(self, terms: Floats) -> Floats:
+        """The log density or mass of each entry, on a last axis, for each set of terms."""
+        parameters = self.shape.parameters(terms[..., None])
+        tails = (
+            self.shape.below(self.cuts[:1], parameters),
+            self.shape.above(self.cuts[1:], parameters),
+        )
+        logs = [self.shape.logpdf(self.z, parameters), *np.log(np.maximum(tails, 1e-300))]
+        return np.concatenate(logs, axis=-1)
+
+    def score(self, state: Floats) -> float:
+        """A state has a column for each component: its log weight, then its terms."""
+        joint = self.logs(state[1:]) + np.log(normalised(state[0]))[:, None]
+        return float(log_sum_exp(joint, axis=0) @ self.masses)
+
+    def allowed(self, state: Floats) -> Floats:
+        """No component may leave the span, or shrink onto a single node."""
+        span = np.ptp(self.cuts)
+        state[1] = np.clip(state[1], self.cuts[0] - span, self.cuts[1] + span)
+        gaps = np.interp(state[1], self.z[1:-1], self.z[2:] - self.z[:-2])
+        state[2] = np.clip(state[2], np.log(gaps / 8), np.log(4 * span))
+        state[3:] = np.clip(state[3:], _LOG_NU[0], _LOG_NU[-1])
+        return state
+
+
+def fits(target: Target) -> Iterator[tuple[Floats, Floats]]:
+    """The weights and terms of the best mixture of one component, then of two, and so on."""
+    with np.errstate(all="ignore"):
+        spreads = np.ptp(target.quantiles) * np.geomspace(1e-3, 1, 9)
+        extra = [_LOG_NU[1:2]] if target.shape.family is STUDENT_T else []
+        trials = np.array(list(product([0.0], target.quantiles, np.log(spreads), *extra))).T
+        trials = target.allowed(trials)
+        trial_logs = np.nan_to_num(target.logs(trials[1:]), nan=-1e300)
+        state = trials[:, [np.argmax(trial_logs @ target.masses)]]
+    while True:
+        with np.errstate(all="ignore"):
+            state = _settled(target, state)
+        yield normalised(state[0]), state[1:]
+        with np.errstate(all="ignore"):
+            state[0] = np.log(normalised(state[0]))
+            now = log_sum_exp(target.logs(state[1:]) + state[0, :, None], axis=0)
+            ratios = np.exp(np.minimum(trial_logs - now, 300))
+            odds = np.array([0.003, 0.05, 0.3])[:, None]
+            gains = np.log1p(odds[..., None] * ratios) @ target.masses - np.log1p(odds)
+            share, best = np.unravel_index(np.argmax(gains), gains.shape)
+            state = np.column_stack([state, [np.log(odds[share, 0]), *trials[1:, best]]])
+
+
+def _settled(target: Target, state: Floats) -> Floats:
+    stencil = _stencil(len(state) - 1)
+    score, damping = target.score(state), 1e-3
+    for _ in range(150):
+        units = np.ones_like(state)
+        units[1] = np.exp(state[2])
+        gradient, hessian = _derivatives(target, state, units[1:], *stencil)
+        # A light component's terms matter little, so each is damped in proportion to its weight.
+        scales = np.tile(np.maximum(normalised(state[0]), 1e-8) ** -0.5, len(state))
+        if not np.isfinite(hessian).all():
+            break
+        curvatures, axes = np.linalg.eigh(hessian * scales * scales[:, None])
+        pull = (gradient * scales) @ axes
+        for _ in range(12):
+            step = scales * (axes @ (pull / (np.abs(curvatures) + damping)))
+            step = step.reshape(state.shape) / max(1, np.abs(step).max())
+            trial = target.allowed(state + step * units)
+            gain = target.score(trial) - score
+            if gain > 0:
+                break
+            damping *= 5
+        else:
+            break
+        state, score, damping = trial, score + gain, max(damping / 4, 1e-7)
+        if gain < (1e-12 if state.shape[1] == 1 else 2e-8):
+            break
+    return state
+
+
+def _stencil(count: int) -> tuple[Floats, Floats, Floats]:
+    """Offsets of `count` terms, and the weights that give first and second differences."""
+    offsets = np.array(list(product([-1.0, 0.0, 1.0], repeat=count))).T
+    moved = np.abs(offsets).sum(axis=0)
+    first = offsets * (moved == 1) / 2
+    second = offsets[:, None] * offsets * (moved == 2) / 4
+    second[range(count), range(count)] = 2 * np.abs(first) - 2 * (moved == 0)
+    return offsets * _STEP, first / _STEP, second / _STEP**2
+
+
+def _derivatives(
+    target: Target, state: Floats, units: Floats, offsets: Floats, first: Floats, second: Floats
+) -> tuple[Floats, Floats]:
+    """The score's gradient and Hessian, from differences of each component's own log density."""
+    rows, count = state.shape
+    logs = target.logs(state[1:, :, None] + units[:, :, None] * offsets[:, None])
+    weights = normalised(state[0])
+    shares = normalised((logs[:, logs.shape[1] // 2] + np.log(weights)[:, None]).T).T
+    slopes = np.concatenate([np.ones_like(logs[:, :1]), first @ logs], axis=1)
+    claimed = (shares * target.masses)[:, None]
+    own = (slopes * claimed) @ slopes.transpose(0, 2, 1)
+    own[:, 1:, 1:] += np.einsum("ijs,ks->kij", second, (logs * claimed).sum(axis=-1))
+    scores = (slopes * shares[:, None]).transpose(1, 0, 2).reshape(rows * count, -1)
+
+    gradient, hessian = scores @ target.masses, -(scores * target.masses) @ scores.T
+    hessian.reshape(rows, count, rows, count)[:, range(count), :, range(count)] += own
+    gradient[:count] -= weights
+    hessian[:count, :count] -= np.diag(weights) - np.outer(weights, weights)
+    return gradient, hessian

@@ -1,0 +1,28 @@
+"""The record of what was done to a prior."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from metaprior.priors.distributions.distribution import Distribution
+from metaprior.priors.prior import Prior
+
+
+def after_step(
+    prior: Prior, result: Distribution, name: str, arguments: Mapping[str, Any], **changes: Any
+) -> Prior:
+    """`result` as a prior with one more step in its sources, such as `update(n=20, ...)`."""
+    written = ", ".join(
+        f"{key}={value if isinstance(value, str | dict | int) else _plain(value)!r}"
+        for key, value in arguments.items()
+        if value is not None
+    )
+    sources = changes.pop("sources", prior.sources)
+    sources = replace(sources, steps=(*sources.steps, f"{name}({written})"))
+    return prior.replace(**{"distribution": result, "sources": sources, "loss": None} | changes)
+
+
+def _plain(number: Any) -> int | float:
+    return int(number) if isinstance(number, np.integer) else float(number)
