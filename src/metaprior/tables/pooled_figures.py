@@ -149,7 +149,7 @@ class Figures:
     def _estimates(self) -> list[tuple[Floats, Floats, Floats]]:
         """Estimates, their errors and their rounding, on each scale that they may be pooled on."""
         column = dict(zip(self.names, self.values.T, strict=True))
-        errors = columns_for(self.names, "se", "variance")[:1]
+        errors = columns_for(self.names, "se", "var")[:1]
         ends = [*columns_for(self.names, "lower")[:1], *columns_for(self.names, "upper")[:1]]
         found = []
         with np.errstate(all="ignore"):
@@ -159,7 +159,7 @@ class Figures:
                 y = column[name]
                 half = np.full_like(y, self.steps[self.names.index(name)] / 2)
                 if source is errors:
-                    se = column[errors[0]] ** (0.5 if role_of(errors[0]) == "variance" else 1)
+                    se = column[errors[0]] ** (0.5 if role_of(errors[0]) == "var" else 1)
                     log_se = se
                 else:
                     lower, upper = column[ends[0]], column[ends[1]]

@@ -21,7 +21,7 @@ _PATTERNS = {
     "lower": r"(.* )?(lo|low|lower|lb|ll|lci|lcl|cil|ci start|l95)( (ci|cl|limit|bound|95))*",
     "upper": r"(.* )?(hi|high|upper|ub|ul|uci|ucl|ciu|ci end|u95)( (ci|cl|limit|bound|95))*",
     "se": r"(.* )?(sei?|sem|s e|std ?err(or)?|standard error)|se .*|se ?(te|es|log\w+|ln\w+)",
-    "variance": r"vi?|(.* )?var(iance)?|var .*",
+    "var": r"vi?|(.* )?var(iance)?|var .*",
     "sd": rf"(.* )?(sdi?|std ?dev|standard deviation){_ARM}|sd .*",
     "weight": r"weights?( .*)?|wt|w (fixed|common|random)",
     "events": rf"(.* )?(events?|cases|deaths?|responders|successes){_ARM}|events? (?!rate).*"
@@ -35,6 +35,13 @@ _PATTERNS = {
     "estimate": r"yi?|te|es|meta es|md|rd|mi|est|estimate|value|beta|coef|m[12]i"
     r"|(.* )?mean ?[12ec]?|(.* )?effect ?size|effect( estimate)?|mean diff\w*",
 }
+# Any one of these words in a name is enough to doubt how a formula uses the column. It takes a
+# whole pattern, above, to choose a column unasked.
+_ERROR_WORDS = {
+    "se": {"se", "sei", "sem", "stderr", "error", "err"},
+    "var": {"v", "vi", "var", "vari", "variance"},
+    "sd": {"sd", "sdi", "stdev", "deviation"},
+}
 ESTIMATES = ("estimate", "unitless", "ratio")
 LARGEST_USUAL_RATIO = 8
 """Above this, `hr` is rather a heart rate, and `rr` a respiratory one."""
@@ -47,6 +54,13 @@ def role_of(name: str) -> str | None:
         return None  # "Events (%)" are no events.
     words = " ".join(re.findall(r"[^\W_]+", name[:100].casefold()))
     return next((role for role, p in _PATTERNS.items() if re.fullmatch(p, words)), None)
+
+
+def other_kind_of_error(name: str, used_as: str) -> str | None:
+    """The kind of error, "se", "var" or "sd", that a name suggests, unless it fits `used_as`."""
+    words = set(re.split(r"[\W_\d]+", name.casefold()))
+    kinds = [kind for kind, known in _ERROR_WORDS.items() if words & known]
+    return kinds[0] if kinds and used_as not in kinds else None
 
 
 def holds_ratios(name: str, values: Floats) -> bool:

@@ -51,7 +51,7 @@ def _reported(numbers: dict[str, np.ndarray]) -> tuple[str, str] | None:
     """An estimate with its interval, standard error or variance."""
     names = list(numbers)
     lower, upper, se, variance = (
-        next(iter(columns_for(names, role)), None) for role in ("lower", "upper", "se", "variance")
+        next(iter(columns_for(names, role)), None) for role in ("lower", "upper", "se", "var")
     )
     by_interval = None
     if lower and upper and (y := estimate_for(lower, names)):
