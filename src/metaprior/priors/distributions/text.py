@@ -11,6 +11,7 @@ import numpy as np
 
 from metaprior.common.arguments import finite, one_of, positive
 from metaprior.common.errors import MetapriorError
+from metaprior.common.number_formats import exact_figure, figure  # noqa: F401 TEMPORARY
 from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.distributions.families import (
     CAUCHY,
@@ -116,7 +117,7 @@ def written(distribution: Distribution, digits: int | None = 4) -> str:
     """Text that `parse` reads back; exactly, if `digits` is None."""
 
     def number(value: float) -> str:
-        return repr(float(value)).removesuffix(".0") if digits is None else f"{value:.{digits}g}"
+        return exact_figure(value) if digits is None else f"{value:.{digits}g}"
 
     terms = []
     for part in distribution.parts:
@@ -132,18 +133,6 @@ def described(distribution: Distribution) -> str:
         return written(distribution)
     names = " and ".join(dict.fromkeys(part.name for part in distribution.parts))
     return f"a mixture of {distribution.size:,} {names} components"
-
-
-def figure(value: float, spread: float = np.inf) -> str:
-    """A number for reading: three digits, or more where `spread` would not show in three."""
-    if not np.isfinite(value) or value == 0:
-        return {np.inf: "infinite", -np.inf: "-infinite", 0: "0"}.get(value, "undefined")
-    size = int(np.floor(np.log10(abs(value))))
-    needed = size - int(np.floor(np.log10(spread))) + 2 if 0 < spread < np.inf else 0
-    digits = min(max(3, needed), 15)
-    if -5 < size < 9:
-        return f"{value:.{max(digits - size - 1, 0)}f}"
-    return f"{value:.{digits}g}"
 
 
 def _terms(node: ast.expr) -> Iterator[tuple[float, Mixture]]:
