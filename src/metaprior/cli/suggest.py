@@ -17,7 +17,7 @@ EXAMPLE_CHARACTERS = 20
 
 def without_formula(table: "pd.DataFrame", context: typer.Context) -> str:
     """The table's columns, and the command again with the formula that they suggest."""
-    from metaprior.tables.suggestion import suggested
+    from metaprior.tables.suggested_formula import suggested
 
     studies = counted(len(table), "row")
     lines = [f"A file needs --formula. This one has {studies}, with these columns:", ""]

@@ -5,11 +5,22 @@ from difflib import get_close_matches
 
 
 class MetapriorError(ValueError):
-    """Base of every error that a user can cause. The message names the cause and the fix."""
+    """Base of every error that a user can cause. The message names the cause and the fix.
+
+    Examples:
+        >>> mp.effect_sizes("hedges", pd.DataFrame())
+        Traceback (most recent call last):
+        metaprior.common.errors.MetapriorError: There is no measure 'hedges'. Did you mean ...
+    """
 
 
 class ConvergenceError(MetapriorError):
-    """An engine could not reach an answer that can be trusted, so it gives none."""
+    """An engine could not reach an answer that can be trusted, so it gives none.
+
+    Examples:
+        >>> issubclass(mp.ConvergenceError, mp.MetapriorError)
+        True
+    """
 
 
 def listed(items: Sequence[object], most: int = 8) -> str:

@@ -65,11 +65,10 @@ def require_writable(path: Where, kind: Kind) -> None:
             return
         with target.open("rb") as file:
             head = file.read(HEAD_BYTES)
-    if head and not re.search(kind.mark, head):
-        raise MetapriorError(
-            f"Cannot write {path}: a file of that name exists, and is not {kind.name}. "
-            "Choose another name."
-        )
+        if head and not re.search(kind.mark, head):
+            raise ValueError(
+                f"a file of that name exists, and is not {kind.name}. Choose another name"
+            )
 
 
 def overwrite(path: Where, content: str | bytes) -> Path:
@@ -126,24 +125,23 @@ def _target(path: Where) -> Path:
     """The file behind any links, if a plain file may be put there."""
     target = expanded(path).resolve()
     if not target.parent.is_dir():
-        raise MetapriorError(f"Cannot write {path}: there is no folder {target.parent}.")
+        raise ValueError(f"there is no folder {target.parent}")
     if target.is_dir():
-        raise MetapriorError(f"Cannot write {path}: it is a folder. Name a file in it.")
+        raise ValueError("it is a folder. Name a file in it")
     if target.exists() and not target.is_file():
-        raise MetapriorError(f"Cannot write {path}: it is not a plain file. Choose another name.")
+        raise ValueError("it is not a plain file. Choose another name")
     # Renaming asks only for the folder's permission, and would pass over the file's own.
     if target.exists() and not os.access(target, os.W_OK):
-        raise MetapriorError(f"Cannot write {path}: it is read-only. Choose another name.")
+        raise ValueError("it is read-only. Choose another name")
     return target
 
 
 @contextmanager
 def _writing(path: Where) -> Iterator[None]:
+    """Gives any failure as a message that names the path."""
     try:
         yield
-    except MetapriorError:
-        raise
     except OSError as error:
         raise MetapriorError(f"Cannot write {path}: {error.strerror or error}.") from None
-    except (RuntimeError, ValueError) as error:  # A loop of links, or a null.
+    except (RuntimeError, ValueError) as error:  # Our own causes, a loop of links, or a null.
         raise MetapriorError(f"Cannot write {path}: {error}.") from None

@@ -8,6 +8,7 @@ import pandas as pd
 
 from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError, listed, suggestion
+from metaprior.tables.cell_checks import Cells
 from metaprior.tables.labels import folded, matching_columns, rows_named
 from metaprior.tables.measures import MEASURES, Measure
 from metaprior.tables.numbers import numbers_in
@@ -55,6 +56,11 @@ def effect_sizes(
         names: What to call the two new columns.
         inputs: For each input of the measure, a column's name or one number for all rows, as in
             `events1="cases"`. An input may be left out if a column has its name.
+
+    Examples:
+        >>> trial = pd.DataFrame({"events1": [4], "n1": [123], "events2": [11], "n2": [139]})
+        >>> mp.effect_sizes("log_risk_ratio", trial)[["y", "se"]].round(3).to_dict("records")
+        [{'y': -0.889, 'se': 0.571}]
     """
     chosen, table = _measure(measure), pd.DataFrame(data)
     if isinstance(names, str) or len(set(map(folded, names))) != 2:
@@ -114,16 +120,13 @@ def _inputs(
     found = {roles[key]: key for key in reversed(roles) if matching_columns(table.columns, key)}
     values: dict[str, Floats] = {}
     for role in measure.inputs:
-        options = [
-            (r, source[r])
-            for source in (named, found)
-            for r in (role, stand_ins.get(role, role))
-            if r in source
-        ]
+        either = (role, stand_ins.get(role, role))
+        options = [(r, source[r]) for source in (named, found) for r in either if r in source]
         if not options:
             raise MetapriorError(f"{wanted}. Say which column is {role}, as in {role}='column'.")
-        values[role] = _numbers(table, *options[0])
-        if options[0][0] != role:
+        taken, source = options[0]
+        values[role] = _numbers(table, taken, source)
+        if taken != role:
             values[role] = values[role] + values[f"events{role[1:]}"]
     return values
 
@@ -138,25 +141,22 @@ def _numbers(table: pd.DataFrame, role: str, source: object) -> Floats:
 
 def _check(measure: Measure, values: dict[str, Floats], table: pd.DataFrame) -> None:
     for role, x in values.items():
-        kind = role.rstrip("12")
-        trials = values.get(role.replace("events", "n"), np.inf)
-        rules = {
-            "n": [(x < measure.least_n, f"at least {measure.least_n}")],
-            "sd": [(x < 0, "0 or more")],
-            "r": [(np.abs(x) >= 1, "strictly between -1 and 1")],
-            "events": [
-                ((x < 0) | (x % 1 > 0), "a whole number, 0 or more"),
-                (x > trials, "no more than the number of trials"),
-            ],
-        }.get(kind, [])
+        kind, rules = role.rstrip("12"), {}
+        if kind == "n":
+            rules[f"at least {measure.least_n}"] = x < measure.least_n
+        elif kind == "sd":
+            rules["0 or more"] = x < 0
+        elif kind == "r":
+            rules["strictly between -1 and 1"] = np.abs(x) >= 1
+        elif kind == "events":
+            rules["a whole number, 0 or more"] = (x < 0) | (x % 1 > 0)
+            trials = values.get(role.replace("events", "n"), np.inf)
+            rules["no more than the number of trials"] = x > trials
         if kind in ("exposure", *measure.positive):
-            rules.append((x <= 0, "above 0"))
-        for bad, rule in rules:
-            if bad.any():
-                raise MetapriorError(
-                    f"{role} is {x[bad][0]:g} in {rows_named(table, bad)}, but for {measure.name} "
-                    f"it must be {rule}. Correct the cell, or choose another measure."
-                )
+            rules["above 0"] = x <= 0
+        for rule, bad in rules.items():
+            advice = "Correct the cell, or choose another measure"
+            Cells(table, role, x).require(~bad, f"for {measure.name} it must be {rule}. {advice}")
 
 
 def _with_zero_cells(values: dict[str, Floats], rows: int) -> np.ndarray:

@@ -3,17 +3,17 @@
 import re
 from collections.abc import Callable, Sequence
 from itertools import zip_longest
-from typing import Any
 
 from metaprior.common.errors import MetapriorError
-from metaprior.tables.cells import is_counter
-from metaprior.tables.grids import SAMPLE, Grid, Sheet, filled, is_word
 from metaprior.tables.labels import folded, text_of
 from metaprior.tables.numbers import is_number
 from metaprior.tables.options import option
+from metaprior.tables.raw_table import is_counter
 from metaprior.tables.roles import role_of
+from metaprior.tables.sheets import SAMPLE, Grid, Sheet, filled, is_word
 
 MOST_TITLE_ROWS = 30
+"""The names are sought no further down: a title and a legend hardly take more."""
 
 
 def header_lines(grid: Grid, lines: list[int], *, numbered: bool) -> list[int]:
@@ -29,7 +29,7 @@ def header_lines(grid: Grid, lines: list[int], *, numbered: bool) -> list[int]:
     first = sample.index(data[0])
     if numbered and _counts_columns(data[0]) and _count(sample[top], usual, is_word) < 2:
         return [lines[first]]
-    _require_names(sample, top, usual, lines[0])
+    _require_row_of_names(sample, top, usual, lines[0])
     for upper in (top - 1, top):
         pair = lines[upper : upper + 2]
         adjacent = len(pair) == 2 and pair[1] == pair[0] + 1 and pair[1] != lines[-1]
@@ -52,11 +52,10 @@ def names_in(rows: Sequence[list]) -> list[str]:
 def lacks_corner(sheet: Sheet, names: list[str], rows: Grid) -> bool:
     """Whether each row opens with its name, over which R's write.table puts no cell at all."""
     width = max((i + 1 for i, name in enumerate(names) if name), default=0)
-    if not rows or not all(len(row) > width and filled(row[0]) for row in rows):
+    if sheet.separator is None or not all(len(row) > width and filled(row[0]) for row in rows):
         return False
-    if any(filled(cell) for row in rows for cell in row[width + 1 :]) or sheet.separator is None:
-        return False
-    if not any(filled(row[width]) for row in rows):
+    # The rows must reach exactly one column beyond the names.
+    if {i for row in rows for i in range(width, len(row)) if filled(row[i])} != {width}:
         return False
     if sheet.separator != " " and any(len(row) <= len(names) for row in rows):
         return False
@@ -74,31 +73,28 @@ def lacks_corner(sheet: Sheet, names: list[str], rows: Grid) -> bool:
     return all(map(is_word, firsts)) and not labels_shift and not split
 
 
-def _name(cell: Any) -> str:
+def _name(cell: object) -> str:
     return " ".join(text_of(cell).split())
 
 
-def _count(row: list, columns: list[int], test: Callable[[Any], bool]) -> int:
+def _count(row: list, columns: list[int], test: Callable[[object], bool]) -> int:
     return sum(test(row[i]) for i in columns if i < len(row))
 
 
 def _most_names(sample: Grid, lines: list[int], usual: list[int]) -> int:
     """The first row with the most names over the columns that hold the data."""
-    # In a table of one column, only the blank row after a title tells it from the name.
-    scores = [
-        (
-            _count(row, usual, lambda cell: filled(cell) and not is_number(cell)),
-            len(usual) > 1 or after == line + 1,
-        )
-        for row, line, after in zip(sample[:MOST_TITLE_ROWS], lines, [*lines[1:], -1], strict=False)
-    ]
+    scores = []
+    for row, line, after in zip(sample[:MOST_TITLE_ROWS], lines, [*lines[1:], -1], strict=False):
+        names = _count(row, usual, lambda cell: filled(cell) and not is_number(cell))
+        # In a table of one column, only the blank row after a title tells it from the name.
+        scores.append((names, len(usual) > 1 or after == line + 1))
     # Over row names R leaves a blank, so a study with NA in every cell would have more.
     words = [_count(row, usual, is_word) for row in sample[: len(scores)]]
     top = scores.index(max(scores))
     return max(range(top + 1), key=lambda at: (words[at] > words[top], at))
 
 
-def _require_names(sample: Grid, top: int, usual: list[int], first_line: int) -> None:
+def _require_row_of_names(sample: Grid, top: int, usual: list[int], first_line: int) -> None:
     # A study above the row chosen shows that the row is itself a study, not the names.
     above = [row for row in sample[:top] if _count(row, usual, filled) == len(usual) > 2]
     numbers = [cell for cell in sample[top] if is_number(cell)]

@@ -15,6 +15,7 @@ NEARLY_SYMMETRIC = 0.1
 LOPSIDED = 0.2
 """One arm is half as long again as the other."""
 MOST_DECIMALS = 6
+"""A figure with more was not rounded for print."""
 
 
 @dataclass(frozen=True)

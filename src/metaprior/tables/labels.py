@@ -3,7 +3,7 @@
 import re
 import shlex
 import unicodedata
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -80,6 +80,11 @@ def text_of(cell: object) -> str:
     return repr(cell).removesuffix(".0") if type(cell) is float else str(cell)
 
 
+def values_of(given: object) -> list:
+    """One value or several, as a list."""
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
 def levels_of(column: pd.Series) -> tuple[Integers, list]:
     """Each row's level as a code, -1 where blank, and each level as it was first spelt."""
     codes, uniques = pd.factorize(column)
@@ -99,16 +104,13 @@ def row_ids(table: pd.DataFrame) -> tuple[str, ...]:
     """What to call each row: its `id` or `study` if those are distinct, or else its number."""
     columns = table.columns.tolist()
     for name in ("id", "study"):
-        for column in matching_columns(columns, name)[:1]:
-            ids = tuple(map(str, np.asarray(table[column]).tolist()))
+        if matches := matching_columns(columns, name):
+            ids = tuple(map(str, np.asarray(table[matches[0]]).tolist()))
             if len(set(ids)) == len(ids):
                 return ids
-    if (
-        table.index.dtype.kind == "O"
-        and pd.api.types.is_string_dtype(table.index)
-        and table.index.is_unique
-    ):
-        return tuple(table.index)
+    index = table.index
+    if index.dtype.kind == "O" and pd.api.types.is_string_dtype(index) and index.is_unique:
+        return tuple(index)
     return tuple(map(str, range(1, len(table) + 1)))
 
 
@@ -119,7 +121,11 @@ def rows_named(table: pd.DataFrame, which: np.ndarray) -> str:
         str(row + 1) if ids[row] == str(row + 1) else f"{row + 1} ({ids[row]})"
         for row in np.flatnonzero(which)
     ]
-    return ("row " if len(names) == 1 else "rows ") + listed(names, 5)
+    return rows_listed(names, most=5)
+
+
+def rows_listed(names: Sequence[object], most: int = 8) -> str:
+    return ("row " if len(names) == 1 else "rows ") + listed(names, most)
 
 
 def blank_refusal(table: pd.DataFrame, name: str, blank: np.ndarray) -> MetapriorError:

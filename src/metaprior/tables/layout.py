@@ -13,18 +13,18 @@ import pyarrow as pa
 
 from metaprior.common.errors import MetapriorError, listed
 from metaprior.tables import limits
-from metaprior.tables.cells import Cells, lettered, named_columns, rows_listed
-from metaprior.tables.grids import SAMPLE, Grid, Sheet, filled, has_cells, is_word, letter
 from metaprior.tables.headers import header_lines, lacks_corner, names_in
-from metaprior.tables.labels import folded, text_of
+from metaprior.tables.labels import folded, rows_listed, text_of
 from metaprior.tables.numbers import decimal_mark, is_number
 from metaprior.tables.options import Stated, option
+from metaprior.tables.raw_table import RawTable, lettered, named_columns
+from metaprior.tables.sheets import SAMPLE, Grid, Sheet, filled, has_cells, is_word, letter
 
 MARK_SAMPLE = 4000
 """The number of cells by which the decimal mark is judged."""
 
 
-def find_table(sheet: Sheet, stated: Stated, *, studies: bool) -> Cells:
+def find_table(sheet: Sheet, stated: Stated, *, studies: bool) -> RawTable:
     """Unless the rows are `studies`, they count by position, and even an empty one is kept."""
     grid, block = sheet.grid, lettered(stated.columns)
     widest = max(map(len, grid), default=0)
@@ -41,12 +41,11 @@ def find_table(sheet: Sheet, stated: Stated, *, studies: bool) -> Cells:
     if top and lacks_corner(sheet, names, [grid[line] for line in lines[:SAMPLE]]):
         names = ["", *names]
     if widest > len(names):
-        _require_names(names, grid, lines, sheet.separator)
+        _require_no_extra_cells(names, grid, lines, sheet.separator)
     if sheet.separator == " ":
-        _require_full(names, grid, lines)
+        _require_no_missing_cells(names, grid, lines)
 
-    notes: list[str] = []
-    kept = _kept_columns(names, grid, lines, stated, notes)
+    kept, notes = _kept_columns(names, grid, lines, stated)
     if len(kept) < len(names):
         grid = [[row[i] for i in kept if i < len(row)] for row in grid]
         lines = [line for line in lines if has_cells(grid[line])]
@@ -74,8 +73,11 @@ def find_table(sheet: Sheet, stated: Stated, *, studies: bool) -> Cells:
     rows = [grid[line] for line in lines]
     texts = (cell for row in rows[:SAMPLE] for cell in row if isinstance(cell, str))
     mark = decimal_mark(islice(texts, MARK_SAMPLE))
+    comma_lists = mark == "?" and sheet.separator != ";"
+    if mark is None and sheet.separator == ";":
+        mark = "?"  # Semicolons come from places where 1.355 may be a thousand and more.
     named = named_columns(names, kept, _columns(rows, len(names), sheet))
-    return Cells(named, np.array(lines) + 1, mark, tuple(notes), units, empty)
+    return RawTable(named, np.array(lines) + 1, mark, tuple(notes), units, empty, comma_lists)
 
 
 def _columns(rows: Grid, width: int, sheet: Sheet) -> list[pd.Series]:
@@ -95,11 +97,10 @@ def _header(
 ) -> tuple[list[int], list[str]]:
     """The lines of the header, and a name or '' for each column."""
     if stated.header == () and lines:
-        width = max(map(len, grid))
-        used = {i for line in lines for i, cell in enumerate(grid[line]) if filled(cell)}
         if stated.columns and not lettered(stated.columns):
             return [], list(stated.columns)
-        return [], [letter(i) if i in used else "" for i in range(width)]
+        used = {i for line in lines for i, cell in enumerate(grid[line]) if filled(cell)}
+        return [], [letter(i) if i in used else "" for i in range(max(map(len, grid)))]
     if len(lines) < 2:
         raise MetapriorError(
             "It has no studies. It needs a row of column names, then a row a study."
@@ -116,7 +117,9 @@ def _header(
     return top, names_in([grid[line] for line in top])
 
 
-def _require_names(names: list[str], grid: Grid, lines: list[int], separator: str | None) -> None:
+def _require_no_extra_cells(
+    names: list[str], grid: Grid, lines: list[int], separator: str | None
+) -> None:
     width = len(names)
     for line in lines:
         if len(grid[line]) > width and any(map(filled, grid[line][width:])):
@@ -128,12 +131,14 @@ def _require_names(names: list[str], grid: Grid, lines: list[int], separator: st
             )
 
 
-def _require_full(names: list[str], grid: Grid, lines: list[int]) -> None:
+def _require_no_missing_cells(names: list[str], grid: Grid, lines: list[int]) -> None:
     """Between spaces a blank cell cannot be seen, and those after it would move to the left."""
-    width = len(names) - (not names[-1])
+
+    def width(row: list[str]) -> int:
+        return len(row) if row[-1] else len(row) - 1  # A space may end the line.
+
     for line in lines:
-        row = grid[line]
-        if len(row) - (not row[-1]) < width and any(map(is_number, row)):
+        if width(grid[line]) < width(names) and any(map(is_number, grid[line])):
             raise MetapriorError(
                 f"Row {line + 1} has fewer cells between its spaces than there are column names, "
                 "so it is unclear which is blank. Write NA for a blank, put a name that has a "
@@ -142,33 +147,33 @@ def _require_full(names: list[str], grid: Grid, lines: list[int]) -> None:
 
 
 def _kept_columns(
-    names: list[str], grid: Grid, lines: list[int], stated: Stated, notes: list[str]
-) -> list[int]:
+    names: list[str], grid: Grid, lines: list[int], stated: Stated
+) -> tuple[list[int], list[str]]:
     """All but empty columns, and blocks that an empty column sets apart from the table."""
     if all(names):
-        return list(range(len(names)))
+        return list(range(len(names))), []
     columns = islice(zip_longest(names, *(grid[line] for line in lines), fillvalue=""), len(names))
-    cells = [np.array(list(map(filled, column))) for column in columns]
+    cells = np.array([list(map(filled, column)) for column in columns])
     runs = groupby(range(len(names)), key=lambda i: cells[i].any())
     blocks = [list(block) for used, block in runs if used]
     if lettered(stated.columns) or len(blocks) < 2:
-        return [i for block in blocks for i in block]
+        return [i for block in blocks for i in block], []
 
     # The table is the leftmost block that is either tall, or has several names.
-    heights = [max(cells[i][1:].sum() for i in block) for block in blocks]
+    heights = [cells[block, 1:].sum(axis=1).max() for block in blocks]
     table = next(
         block
         for block, height in zip(blocks, heights, strict=True)
         if 2 * height >= max(heights) or (height > 1 and sum(bool(names[i]) for i in block) > 2)
     )
-    used = np.any([cells[i][1:] for i in table], axis=0)
+    used = cells[table, 1:].any(axis=0)
     own = {folded(names[i]) for i in table}
     wanted = set(map(folded, stated.columns or ())) - own
     # Rows that go on below a table with no gaps are another table's.
     solid = len(table) > 2 and used[: used.sum()].all()
-    kept: list[int] = []
+    kept, notes = [], []
     for block in blocks:
-        others = np.any([cells[i][1:] for i in block], axis=0)
+        others = cells[block, 1:].any(axis=0)
         repeats = any(names[i] and folded(names[i]) in own for i in block)
         named = all(names[i] for i in block)
         apart = (
@@ -180,21 +185,21 @@ def _kept_columns(
         if block is table or not apart or any(folded(names[i]) in wanted for i in block):
             kept += block
         else:
-            span = (
-                letter(block[0]) if len(block) == 1 else f"{letter(block[0])}:{letter(block[-1])}"
-            )
+            first, last = letter(block[0]), letter(block[-1])
+            span = first if first == last else f"{first}:{last}"
             notes.append(
                 f"Left out column {span}, which stands apart from the table. To choose the "
                 f"columns, give {option('columns')}."
             )
-    return kept
+    return kept, notes
 
 
 def _first_footnote(grid: Grid, lines: list[int]) -> int:
     """Its line, or the end of the grid."""
     end = len(lines)
-    while end > 1 and sum(map(filled, row := grid[lines[end - 1]])) == 1:
-        if not any(map(is_word, row)):
+    while end > 1:
+        row = grid[lines[end - 1]]
+        if sum(map(filled, row)) != 1 or not any(map(is_word, row)):
             break
         end -= 1
     # With no gap above it, a lone name may be a study whose values are still to come.

@@ -38,6 +38,8 @@ NO_NUMBER = (
 # a slip for the decimal one. Among whole numbers it takes more, since counts vary widely.
 OUT_OF_LINE = 30
 OUT_OF_LINE_IF_WHOLE = 100
+SHOWN_CHARACTERS = 80
+"""A message quotes no more than a line of a cell."""
 
 # Not NFKC, which would turn 10² into 102.
 _PLAIN = str.maketrans("−–—‐‑－＋．，’\u00a0\u202f\u2009", "------+.,'   ", "\u200b\ufeff")
@@ -79,13 +81,13 @@ def numbers_in(table: pd.DataFrame, column_name: str, mark: Mark = None) -> Floa
     if column.dtype.kind in "fiub":
         values = column.to_numpy(dtype=float, na_value=np.nan)
     else:
-        values, text, ambiguous = reading = read_numbers(column, mark)
+        values, text, ambiguous = read_numbers(column, mark)
         if text.any():
             cell = str(column.iloc[text.argmax()]).translate(_PLAIN).strip()
             fix = next(fix for pattern, fix in _FIXES if re.search(pattern, cell))
             raise _refusal(table, column, text, f"which is not a number. {fix}")
         if ambiguous.any():
-            raise ambiguity(table, column_name, reading)
+            raise ambiguity(table, column, ambiguous)
     if np.isinf(values).any():
         cause = "which is infinite. Enter a finite number, or leave the cell blank."
         raise _refusal(table, column, np.isinf(values), cause)
@@ -98,9 +100,8 @@ def mostly_numbers(column: pd.Series) -> bool:
     return bool((~np.isnan(values) | ambiguous).sum() > text.sum())
 
 
-def ambiguity(table: pd.DataFrame, column_name: str, reading: Reading) -> MetapriorError:
-    column = column_named(table, column_name)
-    if len(set(readings(column.iloc[reading.ambiguous.argmax()])) - {None}) > 1:
+def ambiguity(table: pd.DataFrame, column: pd.Series, ambiguous: np.ndarray) -> MetapriorError:
+    if len(possible_values(column.iloc[ambiguous.argmax()])) > 1:
         why = (
             "which is ambiguous: its mark could set off decimals or thousands. Leave out a "
             f"thousands mark, add a zero at the end of decimals, or give {option('decimal')}."
@@ -110,7 +111,7 @@ def ambiguity(table: pd.DataFrame, column_name: str, reading: Reading) -> Metapr
             "where a mark that sets off decimals in other cells was taken for thousands. A "
             "spreadsheet in another language does that to decimals: type the value again."
         )
-    return _refusal(table, column, reading.ambiguous, why)
+    return _refusal(table, column, ambiguous, why)
 
 
 def read_numbers(column: pd.Series, mark: Mark = None, *, firm: bool = False) -> Reading:
@@ -132,10 +133,13 @@ def read_numbers(column: pd.Series, mark: Mark = None, *, firm: bool = False) ->
     pointed = np.isnan(by_comma) if mark == "," else ~np.isnan(by_point)
     values = np.asarray(np.where(pointed, by_point, by_comma), dtype=float)
     # With nothing to go by, 1.355 is read as any program would, but 1,355 is not guessed.
-    ambiguous = twofold & (mark == "?" or (mark is None and np.abs(by_point) > np.abs(by_comma)))
+    ambiguous = np.zeros_like(twofold) if mark in (".", ",") else twofold.copy()
+    if mark is None:
+        ambiguous &= np.abs(by_point) > np.abs(by_comma)
     values[ambiguous] = np.nan
     if (np.abs(values) >= 1000).any():
-        ambiguous |= _false_thousands([*cells, ""], values, pointed, twofold & (not firm))
+        open_to_doubt = np.zeros_like(twofold) if firm else twofold
+        ambiguous |= _false_thousands([*cells, ""], values, pointed, open_to_doubt)
     return Reading(np.where(ambiguous, np.nan, values)[codes], text[codes], ambiguous[codes])
 
 
@@ -153,7 +157,7 @@ def _false_thousands(
             both_ways |= has & ~as_decimal
 
     # A cell such as 1,234.5 shows that the column does use thousands marks.
-    suspects = grouped & open_to_doubt & (not (grouped & ~open_to_doubt).any())
+    suspects = grouped if open_to_doubt[grouped].all() else np.zeros_like(grouped)
     # A spreadsheet that expects commas leaves 0.512 as text, and stores 1.203 as 1203.
     if (point & pointed).any() and not (~typed & (size % 1 > 0)).any():
         suspects |= ~typed & (size >= 1000)
@@ -177,6 +181,16 @@ def readings(cell: object) -> tuple[float | None, float | None]:
     return _value(text, "."), _value(text, ",")
 
 
+def possible_values(cell: object) -> set[float]:
+    """Two for a cell such as 1,355, and none for text."""
+    return {value for value in readings(cell) if value is not None}
+
+
+def are_whole(values: Floats) -> bool:
+    """Whether all are whole numbers that a float holds exactly."""
+    return bool(((np.abs(values) < 2**53) & (values == np.round(values))).all())
+
+
 def is_number(cell: object) -> bool:
     return any(value is not None and not math.isnan(value) for value in readings(cell))
 
@@ -189,7 +203,9 @@ def decimal_mark(cells: Iterable[object]) -> Mark:
 def _mark_of(pairs: list[tuple[float | None, float | None]]) -> Mark:
     point = any(by_comma is None and by_point is not None for by_point, by_comma in pairs)
     comma = any(by_point is None and by_comma is not None for by_point, by_comma in pairs)
-    return "?" if point and comma else "." if point else "," if comma else None
+    if point:
+        return "?" if comma else "."
+    return "," if comma else None
 
 
 def _value(text: str, mark: str) -> float | None:
@@ -202,7 +218,7 @@ def _value(text: str, mark: str) -> float | None:
 def _refusal(table: pd.DataFrame, column: pd.Series, bad: np.ndarray, why: str) -> MetapriorError:
     first = np.arange(len(bad)) == bad.argmax()
     others = f" See also {rows_named(table, bad & ~first)}." if bad.sum() > 1 else ""
-    cell = str(column.iloc[bad.argmax()])[:80]
+    cell = str(column.iloc[bad.argmax()])[:SHOWN_CHARACTERS]
     return MetapriorError(
         f"Column {column.name!r} has {cell!r} in {rows_named(table, first)}, {why}{others}"
     )

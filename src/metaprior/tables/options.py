@@ -1,13 +1,14 @@
 """What a user states about a file. Each statement takes the place of a guess."""
 
 import codecs
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral, Real
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 from metaprior.common.errors import MetapriorError
-from metaprior.tables.labels import text_of
+from metaprior.tables.labels import text_of, values_of
 
 type Rows = int | Sequence[int] | Literal[False]
 type Codes = str | float | Sequence[str | float]
@@ -51,29 +52,28 @@ def option(name: str) -> str:
 
 
 def checked(options: ReadOptions) -> Stated:
-    if (decimal := options.get("decimal")) not in (".", ",", None):
-        raise MetapriorError(f"The decimal mark is '.' or ',', not {decimal!r}.")
-    sheet = options.get("sheet")
-    return Stated(
-        sheet=None if sheet is None else str(sheet),
-        header=_rows(options.get("header"), "header"),
-        sep=_separator(options.get("sep")),
-        encoding=_encoding(options.get("encoding")),
-        decimal=decimal,
-        missing=_missing(options.get("missing")),
-        columns=_columns(options.get("columns")),
-        pooled=_rows(options.get("pooled"), "pooled"),
-    )
+    checks: dict[str, Callable[[object], Any]] = {
+        "decimal": _decimal,
+        "sheet": str,
+        "header": partial(_rows, name="header"),
+        "sep": _separator,
+        "encoding": _encoding,
+        "missing": _missing,
+        "columns": _columns,
+        "pooled": partial(_rows, name="pooled"),
+    }
+    given = [name for name in checks if options.get(name) is not None]
+    return Stated(**{name: checks[name](options.get(name)) for name in given})
 
 
-def _several(given: object) -> list:
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+def _decimal(given: object) -> object:
+    if given not in (".", ","):
+        raise MetapriorError(f"The decimal mark is '.' or ',', not {given!r}.")
+    return given
 
 
-def _rows(given: object, name: str) -> tuple[int, ...] | None:
-    if given is None:
-        return None
-    rows = [] if given is False else _several(given)
+def _rows(given: object, name: str) -> tuple[int, ...]:
+    rows = [] if given is False else values_of(given)
     if not all(isinstance(row, Integral) and int(row) >= 1 for row in rows):
         raise MetapriorError(
             f"{option(name)} takes rows as a spreadsheet counts them, from 1, not {given!r}. "
@@ -82,9 +82,7 @@ def _rows(given: object, name: str) -> tuple[int, ...] | None:
     return tuple(sorted(set(map(int, rows))))
 
 
-def _separator(given: object) -> str | None:
-    if given is None:
-        return None
+def _separator(given: object) -> str:
     sep = SEPARATOR_NAMES.get(str(given).lower(), given)
     if not isinstance(sep, str) or len(sep) != 1 or sep in '"\r\n':
         raise MetapriorError(
@@ -93,9 +91,7 @@ def _separator(given: object) -> str | None:
     return sep
 
 
-def _encoding(given: object) -> str | None:
-    if given is None:
-        return None
+def _encoding(given: object) -> str:
     try:
         "a".encode(str(given))  # Fails also for codecs that are not for text, such as zlib.
     except (LookupError, ValueError):
@@ -105,11 +101,9 @@ def _encoding(given: object) -> str | None:
     return codecs.lookup(str(given)).name
 
 
-def _missing(given: object) -> tuple[tuple[str | None, str], ...] | None:
-    if given is None:
-        return None
+def _missing(given: object) -> tuple[tuple[str | None, str], ...]:
     by_column = given if isinstance(given, Mapping) else {None: given}
-    pairs = [(name, code) for name, codes in by_column.items() for code in _several(codes)]
+    pairs = [(name, code) for name, codes in by_column.items() for code in values_of(codes)]
     if not all(isinstance(code, str | Real) for _, code in pairs):
         raise MetapriorError(
             f"missing= takes codes, as in -999, [-999, 'ND'] or {{'age': 99}}, not {given!r}."
@@ -117,10 +111,8 @@ def _missing(given: object) -> tuple[tuple[str | None, str], ...] | None:
     return tuple((name, text_of(code).strip()) for name, code in pairs)
 
 
-def _columns(given: object) -> tuple[str, ...] | None:
-    if given is None:
-        return None
-    names = given.split(",") if isinstance(given, str) else _several(given)
+def _columns(given: object) -> tuple[str, ...]:
+    names = given.split(",") if isinstance(given, str) else values_of(given)
     if not names or not all(isinstance(name, str) and name.strip() for name in names):
         raise MetapriorError(
             f"{option('columns')} takes names or letters, as in 'study,y,se' or 'A:C', not "

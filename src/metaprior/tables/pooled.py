@@ -12,12 +12,13 @@ import numpy as np
 import pandas as pd
 
 from metaprior.common.arrays import Floats, Integers
-from metaprior.common.errors import MetapriorError, listed
+from metaprior.common.errors import MetapriorError
 from metaprior.tables import revman
-from metaprior.tables.cells import Cells, rows_listed
+from metaprior.tables.labels import rows_listed
 from metaprior.tables.options import option
 from metaprior.tables.pooled_figures import Figures
 from metaprior.tables.pooled_labels import Sign, names_a_study, row_signs
+from metaprior.tables.raw_table import RawTable
 
 # A row's sums are judged by the chance that a study has them by coincidence. Under a "sure" chance
 # the row is left out, and under a "doubtful" one it is named in an error.
@@ -34,13 +35,19 @@ FEW = 6
 """Among more hints than this, one may well have the others' mean and error by chance."""
 MOST_SUSPECTS = 200
 """Beyond this many, blank labels or hints are just how the table is written."""
+FEWEST_POOLED = 3
+"""A study may well lie at the weighted mean of fewer."""
+FEWEST_WITH_SUBTOTALS = 7
+"""Two groups of two rows, their subtotals and the total."""
+LONGEST_SHOWN = 60
+"""Characters of a label, so that a message can name several."""
 
-type Verdict = bool | str
+type Judgement = bool | str
 """Whether a row pools others or, where that is in doubt, why it may."""
 
 
 @dataclass(frozen=True)
-class _Table:
+class _Evidence:
     figures: Figures
     signs: np.ndarray
     labels: pd.Series | None
@@ -48,42 +55,42 @@ class _Table:
     """Each row's, in messages."""
 
     def label(self, row: int) -> str:
-        return "" if self.labels is None else self.labels[row][:60]
+        return "" if self.labels is None else self.labels[row][:LONGEST_SHOWN]
 
     def names(self, rows: Sequence[int]) -> str:
         names = [f"{self.numbers[row]} ({self.label(row) or 'no name'})" for row in rows]
-        return ("row " if len(rows) == 1 else "rows ") + listed(names, 20)
+        return rows_listed(names, most=20)
 
 
 def pooled_rows(
-    cells: Cells, numbers: Mapping[str, Floats], texts: Mapping[str, pd.Series]
+    raw: RawTable, numbers: Mapping[str, Floats], texts: Mapping[str, pd.Series]
 ) -> tuple[list[int], list[str]]:
     """The positions of the rows that are no studies, and notes that name them."""
-    signs, labels = row_signs(cells.columns, texts)
+    signs, labels = row_signs(raw.columns, texts)
     for sign in (Sign.LEVEL, Sign.HINT, Sign.UNLABELLED):
         if (signs == sign).sum() > MOST_SUSPECTS:
             signs[signs == sign] = Sign.NONE
     exported, notes = revman.pooled_rows(numbers, texts)
     signs[exported] = Sign.CERTAIN
-    table = _Table(Figures.of(numbers, len(signs)), signs, labels, cells.rows)
+    table = _Evidence(Figures.of(numbers, len(signs)), signs, labels, raw.rows)
 
-    verdicts = _by_label(table)
+    judged = _by_label(table)
     levels = np.flatnonzero(signs == Sign.LEVEL).tolist()
-    sums = [row for row in levels if verdicts[row]]
+    sums = [row for row in levels if judged[row]]
     if len(sums) < len(levels):
         # Some studies give only both sexes together, so the user must choose among the levels.
-        verdicts |= dict.fromkeys(sums, False)
+        judged |= dict.fromkeys(sums, False)
         if sums:
             notes.append(
                 f"The sums of other rows are in {table.names(sums)}, under a level that studies "
                 "have too. Choose levels, as with --where, so that nothing counts twice."
             )
     pooled = np.zeros(len(signs), dtype=bool)
-    pooled[[row for row, verdict in verdicts.items() if verdict]] = True
+    pooled[[row for row, judgement in judged.items() if judgement]] = True
     while found := _by_figures(table, pooled, sums):
-        verdicts |= found
+        judged |= found
         pooled[list(found)] = True
-    _require_no_doubt(table, verdicts)
+    _require_no_doubt(table, judged)
 
     if kept := np.flatnonzero((signs == Sign.WORD) & ~pooled).tolist():
         notes.append(
@@ -111,76 +118,81 @@ def pooled_rows(
     return rows + headings, [note, *notes]
 
 
-def stated_rows(cells: Cells, numbers: tuple[int, ...]) -> tuple[list[int], list[str]]:
+def stated_rows(raw: RawTable, numbers: tuple[int, ...]) -> tuple[list[int], list[str]]:
     """Like `pooled_rows`, for the rows that the user calls pooled."""
-    if unknown := sorted(set(numbers) - set(cells.rows.tolist())):
+    if unknown := sorted(set(numbers) - set(raw.rows.tolist())):
         raise MetapriorError(
             f"{option('pooled')} names row {unknown[0]}, which is none of the table's. Those run "
-            f"from row {cells.rows[0]} to row {cells.rows[-1]}."
+            f"from row {raw.rows[0]} to row {raw.rows[-1]}."
         )
-    if len(numbers) == len(cells.rows):
+    if len(numbers) == len(raw.rows):
         raise MetapriorError(f"{option('pooled')} names every row, which leaves no study.")
-    rows = np.flatnonzero(np.isin(cells.rows, numbers)).tolist()
+    rows = np.flatnonzero(np.isin(raw.rows, numbers)).tolist()
     return rows, [f"Left out {rows_listed(numbers)}, as pooled."]
 
 
-def _require_no_doubt(table: _Table, verdicts: Mapping[int, Verdict]) -> None:
-    doubts = sorted(row for row, verdict in verdicts.items() if isinstance(verdict, str))
+def _require_no_doubt(table: _Evidence, judged: Mapping[int, Judgement]) -> None:
+    doubts = sorted(row for row, judgement in judged.items() if isinstance(judgement, str))
     if not doubts:
         return
     row, label = doubts[0], table.label(doubts[0]).lower()
-    sure = sorted(row for row, verdict in verdicts.items() if verdict is True)
+    sure = sorted(row for row, judgement in judged.items() if judgement is True)
     without, with_it = (
         ",".join(map(str, table.numbers[rows])) for rows in (sorted(sure + doubts), sure)
     )
     called = f"is called {label!r}" if label else "has no name"
     also = f" So may {table.names(doubts[1:])}." if doubts[1:] else ""
     raise MetapriorError(
-        f"Row {table.numbers[row]} {called} and {verdicts[row]}, so it may pool other rows and be "
+        f"Row {table.numbers[row]} {called} and {judged[row]}, so it may pool other rows and be "
         f"no study.{also} If so, remove it, or give pooled=[{without}] or --pooled {without}. If "
         f"it is a study, give pooled=[{with_it}] or --pooled {with_it or 'none'}."
     )
 
 
-def _by_label(table: _Table) -> dict[int, Verdict]:
-    """A verdict on each row whose words, or lack of them, are a sign."""
-    verdicts: dict[int, Verdict] = {}
+def _by_label(table: _Evidence) -> dict[int, Judgement]:
+    """A judgement on each row whose words, or lack of them, are a sign."""
+    judged: dict[int, Judgement] = {}
     marked, doubts = table.signs >= Sign.UNLABELLED, 0
     for row in np.flatnonzero(table.signs).tolist():
         if table.signs[row] == Sign.CERTAIN:
-            verdicts[row] = True
+            judged[row] = True
         elif table.signs[row] != Sign.WORD:
-            verdicts[row] = _suspect(table, row, marked)
-        else:
+            judged[row] = _judge_suspect(table, row, marked)
+        elif doubts > MOST_SUSPECTS:
             # Each takes a pass over the table, and after so many the error is certain.
-            verdicts[row] = "has figures" if doubts > MOST_SUSPECTS else _worded(table, row, marked)
-            marked[row] = bool(verdicts[row])
-            doubts += isinstance(verdicts[row], str)
-    return verdicts
+            judged[row] = "has figures"
+        else:
+            judged[row] = _judge_worded(table, row, marked)
+            marked[row] = bool(judged[row])
+            if isinstance(judged[row], str):
+                doubts += 1
+    return judged
 
 
-def _blocks(table: _Table, row: int, marked: np.ndarray) -> Iterator[Integers]:
+def _blocks(table: _Evidence, row: int, marked: np.ndarray) -> Iterator[Integers]:
     """The sets of rows that this one may pool: the run above it, the run below it, and all."""
     for side in (
         np.arange(row - 1, max(row - LONGEST_RUN, 0) - 1, -1),
         np.arange(row + 1, min(row + LONGEST_RUN, len(marked))),
     ):
         # Other summaries may stand between a summary and its studies.
-        if not len(studies := np.flatnonzero(~marked[side])):
+        studies = np.flatnonzero(~marked[side])
+        if not len(studies):
             continue
         run = side[studies[studies - studies[0] == np.arange(len(studies))]]
         yield run
         if table.signs[row] <= Sign.HINT:
             # Its fellows bound a run too, and one study's total is often of two sexes.
             yield run[:2]
-            if (fellows := table.signs[run] == table.signs[row])[1:].any() and not fellows[0]:
+            fellows = table.signs[run] == table.signs[row]
+            if fellows.any() and not fellows[0]:
                 yield run[: fellows.argmax()]
-    everything = np.flatnonzero(~marked)
-    if len(everything := everything[everything != row]):
+    everything = np.flatnonzero(~marked & (np.arange(len(marked)) != row))
+    if len(everything):
         yield everything
 
 
-def _worded(table: _Table, row: int, marked: np.ndarray) -> Verdict:
+def _judge_worded(table: _Evidence, row: int, marked: np.ndarray) -> Judgement:
     figures = table.figures
     if np.isnan(figures.values[row]).all():
         return bool(figures.names)
@@ -200,22 +212,22 @@ def _worded(table: _Table, row: int, marked: np.ndarray) -> Verdict:
     return "has figures that could not be traced to the others"
 
 
-def _suspect(table: _Table, row: int, marked: np.ndarray) -> Verdict:
+def _judge_suspect(table: _Evidence, row: int, marked: np.ndarray) -> Judgement:
     figures, unlabelled = table.figures, table.signs[row] == Sign.UNLABELLED
     # The more such rows there are, the likelier that one of them matches by chance.
     suspects = (table.signs == table.signs[row]).sum()
     alone = unlabelled and suspects == 1
     hinted = table.signs[row] == Sign.HINT and not names_a_study(table.label(row))
-    verdict: Verdict = False
+    judgement: Judgement = False
     for others in _blocks(table, row, marked):
         chance = figures.chance_of_sum(row, others) * suspects
         whole = len(others) == (~marked).sum()
         if chance < SUSPECT_SURE or (alone and whole and chance < UNLABELLED_DOUBTFUL):
             return True
         if chance < (UNLABELLED_DOUBTFUL if unlabelled else HINT_DOUBTFUL):
-            verdict = "has the sums of other rows"
+            judgement = "has the sums of other rows"
         if hinted and figures.pools(row, others, strictly=suspects > FEW):
-            verdict = "has the weighted mean of other rows, with its error"
+            judgement = "has the weighted mean of other rows, with its error"
         if not unlabelled or len(others) < 2:
             continue
         means = figures.means_matched(row, others) if len(others) > 2 else 0
@@ -224,11 +236,13 @@ def _suspect(table: _Table, row: int, marked: np.ndarray) -> Verdict:
             return True
         likely = means or figures.outweighs(row, others) or figures.nearly_sums(row, others)
         if figures.pools(row, others, strictly=not alone) or (alone and at_an_end and likely):
-            verdict = "has figures like a summary of the others"
-    return verdict
+            judgement = "has figures like a summary of the others"
+    return judgement
 
 
-def _by_figures(table: _Table, pooled: np.ndarray, settled: list[int]) -> dict[int, Verdict]:
+def _by_figures(
+    table: _Evidence, pooled: np.ndarray, known_sums: list[int]
+) -> dict[int, Judgement]:
     """Among the other rows, those that nothing but their figures shows to pool the rest."""
     figures, rows = table.figures, np.flatnonzero(~pooled)
     if len(rows) < 3 or not figures.names:
@@ -236,9 +250,9 @@ def _by_figures(table: _Table, pooled: np.ndarray, settled: list[int]) -> dict[i
     sums = [*_totals(figures, rows)]
     for run in np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1):
         sums += [*_subtotals(figures, run), *_subtotals(figures, run[::-1])]
-    found: dict[int, Verdict] = {}
+    found: dict[int, Judgement] = {}
     for chance, row, terms in sorted(sums, reverse=True):
-        if row not in settled and chance < (NAMED_DOUBTFUL if terms > 2 else PAIR_DOUBTFUL):
+        if row not in known_sums and chance < (NAMED_DOUBTFUL if terms > 2 else PAIR_DOUBTFUL):
             found[row] = True if chance < NAMED_SURE else "has the sums of other rows"
     if found:
         return found
@@ -248,7 +262,7 @@ def _by_figures(table: _Table, pooled: np.ndarray, settled: list[int]) -> dict[i
 
 def _ends_that_pool(figures: Figures, rows: Integers, *, strictly: bool) -> list[int]:
     """A meta-analysis's result stands first or last, under any name."""
-    if not 3 < len(rows) <= LONGEST_RUN:
+    if not FEWEST_POOLED < len(rows) <= LONGEST_RUN:
         return []
     ends = ((rows[0], rows[1:]), (rows[-1], rows[:-1]))
     return [row for row, others in ends if figures.pools(row, others, strictly=strictly)]
@@ -264,7 +278,7 @@ def _totals(figures: Figures, rows: Integers) -> Iterator[tuple[float, int, int]
     yield float(chances.min()), tops[chances.argmin()], terms[0]
     # With subtotals among them, the others add up to twice the total. A large trial may be near
     # half of the rest, so this counts for no more than a pair does.
-    if len(rows) > 6:
+    if len(rows) >= FEWEST_WITH_SUBTOTALS:
         chances = figures.chance_of_sums(tops, sums / 2, second, terms)
         yield float(chances.min()), tops[chances.argmin()], 2
 
@@ -276,16 +290,18 @@ def _subtotals(figures: Figures, run: Integers) -> Iterator[tuple[float, int, in
         terms = np.arange(2, len(block))
         sums, largest = block.cumsum(axis=0)[1:-1], np.maximum.accumulate(block)[1:-1]
         chances = figures.chance_of_sums(run[terms], sums, largest, terms)
-        if not (likely := chances < NAMED_DOUBTFUL).any():
+        first = np.argmax(chances < NAMED_DOUBTFUL)
+        if not chances[first] < NAMED_DOUBTFUL:
             return
-        first = likely.argmax()
         yield chances[first], run[terms[first]], terms[first]
         run = run[terms[first] + 1 :]
 
 
-def _headings(table: _Table, pooled: np.ndarray) -> list[int]:
+def _headings(table: _Evidence, pooled: np.ndarray) -> list[int]:
     """In a forest plot, the rows that only name a subgroup or an outcome."""
-    empty = np.isnan(table.figures.values).all(axis=1) & bool(table.figures.names)
+    if not table.figures.names:
+        return []
+    empty = np.isnan(table.figures.values).all(axis=1)
     headings: list[int] = []
     for row in np.flatnonzero(empty & ~pooled).tolist():
         opens = row == 0 or pooled[row - 1] or row - 1 in headings

@@ -8,14 +8,23 @@ from functools import cached_property
 import numpy as np
 
 from metaprior.common.arrays import Floats, Integers
-from metaprior.tables.grids import SAMPLE
-from metaprior.tables.roles import columns_for, estimate_for, role_of
+from metaprior.tables.intervals import MOST_DECIMALS
+from metaprior.tables.roles import estimate_for, first_for, role_of
+from metaprior.tables.sheets import SAMPLE
 
-MOST_DECIMALS = 6
+LARGEST_FIGURE = 1e15
+"""Larger numbers are codes, and do not add up exactly."""
 Z_95 = 1.959964
 CLOSE = 0.07
 """The share of its error within which a pooled estimate must agree, however it was rounded."""
+CLOSEST = 1000
+"""To one part in so many of its error it always agrees, as programs differ in their last digits."""
+SHARES_ODDS = 1000
+"""Shares that add up to 100, beside a row that has 100, are so much less of a coincidence."""
+STALE = 10
+"""A total that was not brought up to date is within one part in so many of the sum."""
 REML_STEPS = 50
+"""Ample for the two or three digits that a table prints."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +37,7 @@ class Figures:
     @classmethod
     def of(cls, columns: Mapping[str, Floats], rows: int) -> "Figures":
         values = np.array(list(columns.values())).reshape(len(columns), rows).T
-        return cls(list(columns), np.where(np.abs(values) < 1e15, values, np.nan))
+        return cls(list(columns), np.where(np.abs(values) < LARGEST_FIGURE, values, np.nan))
 
     @cached_property
     def steps(self) -> Floats:
@@ -50,14 +59,13 @@ class Figures:
         return np.maximum(np.gcd.reduce(multiples.astype(np.int64), axis=0), 1) * self.steps
 
     @cached_property
-    def _counts(self) -> np.ndarray:
-        """The columns that a row of sums must get right."""
-        named = np.array([role_of(name) in ("n", "events") for name in self.names], dtype=bool)
-        return named & (self.steps == 1)
+    def _roles(self) -> np.ndarray:
+        return np.array([role_of(name) or "" for name in self.names], dtype=str)
 
     @cached_property
-    def _weights(self) -> np.ndarray:
-        return np.array([role_of(name) == "weight" for name in self.names], dtype=bool)
+    def _counts(self) -> np.ndarray:
+        """The columns that a row of sums must get right."""
+        return np.isin(self._roles, ("n", "events")) & (self.steps == 1)
 
     @cached_property
     def _twins(self) -> np.ndarray:
@@ -82,8 +90,8 @@ class Figures:
         if not telling.any():
             return np.ones(len(rows))
         chances = np.minimum(np.maximum(self._grains, 2 * slack) / np.maximum(sums, 1e-300), 1)
-        # Shares that add up to 100, beside a row that has 100, are no coincidence.
-        chances = np.where(self._weights & (given == 100), chances / 1000, chances)
+        all_weight = (self._roles == "weight") & (given == 100)
+        chances = np.where(all_weight, chances / SHARES_ODDS, chances)
         chance = np.where(telling, chances, 1.0).prod(axis=1)
         # Each figure of the row had its chance to match.
         chance = np.minimum(chance * (1 + (~agrees & (np.abs(given) > 0)).sum(axis=1)), 1)
@@ -116,9 +124,9 @@ class Figures:
         return int(used.sum()) if near[used].all() else 0
 
     def nearly_sums(self, row: int, others: Integers) -> bool:
-        """Whether the row's counts are within a tenth of the sums, as in a total gone stale."""
+        """Whether the row's counts are near the sums, as in a total gone stale."""
         given, block = self.addends[row, self._counts], self.addends[others][:, self._counts]
-        near = np.abs(given - block.sum(axis=0)) <= block.sum(axis=0) / 10
+        near = np.abs(given - block.sum(axis=0)) <= block.sum(axis=0) / STALE
         return bool(len(given) and near.all() and (given > block.max(axis=0)).all())
 
     def outweighs(self, row: int, others: Integers) -> bool:
@@ -139,7 +147,7 @@ class Figures:
             if len(known) < 2 or not se[row] > 0 or (strictly and se[row] >= se[known].min()):
                 continue
             # The studies were rounded too, which about doubles the error of rounding.
-            near = np.clip(2 * slack[row], se[row] / 1000, CLOSE * se[row])
+            near = np.clip(2 * slack[row], se[row] / CLOSEST, CLOSE * se[row])
             for mean, error in _pooled_means(y[known], se[known] ** 2):
                 if abs(y[row] - mean) <= near and abs(se[row] - error) <= near:
                     return True
@@ -149,24 +157,23 @@ class Figures:
     def _estimates(self) -> list[tuple[Floats, Floats, Floats]]:
         """Estimates, their errors and their rounding, on each scale that they may be pooled on."""
         column = dict(zip(self.names, self.values.T, strict=True))
-        errors = columns_for(self.names, "se", "var")[:1]
-        ends = [*columns_for(self.names, "lower")[:1], *columns_for(self.names, "upper")[:1]]
-        found = []
+        error = first_for(self.names, "se", "var")
+        lower, upper = first_for(self.names, "lower"), first_for(self.names, "upper")
+        errors, found = [], []
         with np.errstate(all="ignore"):
-            for source in filter(None, [errors, ends if len(ends) == 2 else []]):
-                if (name := estimate_for(source[0], self.names)) is None:
-                    continue
-                y = column[name]
-                half = np.full_like(y, self.steps[self.names.index(name)] / 2)
-                if source is errors:
-                    se = column[errors[0]] ** (0.5 if role_of(errors[0]) == "var" else 1)
-                    log_se = se
-                else:
-                    lower, upper = column[ends[0]], column[ends[1]]
-                    se, log_se = (upper - lower) / (2 * Z_95), np.log(upper / lower) / (2 * Z_95)
-                found.append((y, se, half))
-                if not (y <= 0).any():
-                    found.append((np.log(y), log_se, half / y))
+            if error:
+                se = np.sqrt(column[error]) if role_of(error) == "var" else column[error]
+                errors.append((error, se, se))
+            if lower and upper:
+                widths = column[upper] - column[lower], np.log(column[upper] / column[lower])
+                errors.append((lower, widths[0] / (2 * Z_95), widths[1] / (2 * Z_95)))
+            for source, se, log_se in errors:
+                if name := estimate_for(source, self.names):
+                    y = column[name]
+                    half = np.full_like(y, self.steps[self.names.index(name)] / 2)
+                    found.append((y, se, half))
+                    if not (y <= 0).any():
+                        found.append((np.log(y), log_se, half / y))
         return found
 
 
@@ -185,7 +192,8 @@ def _pooled_means(y: Floats, variance: Floats) -> Iterator[tuple[float, float]]:
     yield pooled(0)
     w = 1 / variance
     excess = w @ (y - pooled(0)[0]) ** 2 - (len(y) - 1)
-    if excess <= 0 or (scale := w.sum() - w @ w / w.sum()) <= 0:
+    scale = w.sum() - w @ w / w.sum()
+    if excess <= 0 or scale <= 0:
         return
     tau2 = float(excess / scale)
     yield pooled(tau2)

@@ -80,6 +80,9 @@ _ANY = (
     r"|^[rf]em?\b"
 )
 LONGEST_LABEL = 200
+"""The patterns are slow on a cell that is a whole paragraph."""
+MOSTLY_DISTINCT = 0.75
+"""The share of cells that differ in a column of names, where a study may have several rows."""
 
 
 def row_signs(
@@ -92,7 +95,8 @@ def row_signs(
     # Where the studies are numbered, a row with no number has no name.
     numbered = [] if named else columns_for(columns, "label")
     blank = np.zeros(len(next(iter(columns.values()))), dtype=bool)
-    if (names := columns[numbered[0]] if numbered else labels) is not None:
+    names = columns[numbered[0]] if numbered else labels
+    if names is not None:
         missing = (names.isna() | names.isin(["", "NA", ".", "-", "–"])).to_numpy()
         blank = missing if 2 * missing.sum() < len(missing) else blank
     signs = np.where(blank, Sign.UNLABELLED, Sign.NONE)
@@ -130,7 +134,7 @@ def _column_signs(
     # A column of kinds says outright which rows are studies.
     kinds = len(others) and others.str.lower().isin(["study", "trial"]).all()
     # With no column named for the studies, any whose cells mostly differ may hold their names.
-    holds_names = name == first or (not named and 4 * others.nunique() > 3 * len(others) > 0)
+    holds_names = name == first or (not named and others.nunique() > MOSTLY_DISTINCT * len(others))
     # A column that is mostly blank or such words has remarks, or levels such as mean and median.
     remarks = 2 * (others != "").sum() < len(column)
     for row, cell in zip(rows, cells, strict=True):

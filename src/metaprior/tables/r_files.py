@@ -14,10 +14,10 @@ import pandas as pd
 
 from metaprior.common.errors import MetapriorError, listed, suggestion
 from metaprior.tables import limits
-from metaprior.tables.cells import Cells
+from metaprior.tables.binary_files import labelled, raw_table_of
 from metaprior.tables.labels import matching_columns, require_distinct_names
 from metaprior.tables.options import Stated, option
-from metaprior.tables.programs import frame_cells, labelled
+from metaprior.tables.raw_table import RawTable
 
 _PLAIN = rb"RD[XAB][23]\r?\n|X\n\0\0\0[\2\3]|B\n[\2\3]\0\0\0|A\r?\n[23]\r?\n\d{6}\r?\n\d{6}\r?\n"
 _PACKED: dict[bytes, Callable[..., Any]] = {
@@ -28,7 +28,7 @@ _PACKED: dict[bytes, Callable[..., Any]] = {
 R_FILE = re.compile(b"|".join([_PLAIN, *_PACKED]))
 
 
-def r_cells(content: bytes, stated: Stated) -> Cells:
+def r_table(content: bytes, stated: Stated) -> RawTable:
     import rdata
 
     classes: dict[str | bytes, Callable] = {
@@ -55,7 +55,7 @@ def r_cells(content: bytes, stated: Stated) -> Cells:
             f"It cannot be read as a file of R ({error or type(error).__name__}). Save the data "
             "frame alone, with saveRDS() or write.csv()."
         ) from None
-    return frame_cells(table, stated, table.attrs.pop("notes"))
+    return raw_table_of(table, stated, table.attrs.pop("notes"))
 
 
 def _unpacked(content: bytes) -> bytes:

@@ -9,15 +9,15 @@ import pandas as pd
 
 from metaprior.common import files
 from metaprior.common.errors import MetapriorError
-from metaprior.tables import limits, programs, typed, workbooks
-from metaprior.tables.cells import Cells, chosen_columns, lettered
-from metaprior.tables.grids import SAMPLE, text_sheet
-from metaprior.tables.labels import folded
+from metaprior.tables import binary_files, column_types, limits, workbooks
 from metaprior.tables.layout import find_table
-from metaprior.tables.numbers import Mark, Reading, ambiguity, decimal_mark
+from metaprior.tables.numbers import ambiguity, decimal_mark
 from metaprior.tables.options import Missing, ReadOptions, Rows, Stated, checked, option
 from metaprior.tables.pooled import pooled_rows, stated_rows
-from metaprior.tables.r_files import R_FILE, r_cells
+from metaprior.tables.r_files import R_FILE, r_table
+from metaprior.tables.raw_table import RawTable, columns_called, lettered
+from metaprior.tables.sheets import SAMPLE
+from metaprior.tables.text_files import text_sheet
 from metaprior.tables.units import with_units
 
 
@@ -52,6 +52,12 @@ def read_studies(
         columns: Those to read, by name or as letters such as `"A:C"`. With `header=False`, names
             for the file's columns.
         pooled: The rows that pool others and are left out; `False` if every row is a study.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> _ = Path("herring.csv").write_text("study;lm;n\\nA;21,5;40\\nB;23;75\\nTotal;;115")
+        >>> mp.read_studies("herring.csv").to_dict("list")
+        {'study': ['A', 'B'], 'lm': [21.5, 23.0], 'n': [40, 75]}
     """
     options = ReadOptions(
         sheet=sheet,
@@ -79,87 +85,71 @@ def _read(path: str | os.PathLike, stated: Stated, studies: bool) -> pd.DataFram
         raise MetapriorError(f"Give the path of a file, not a {type(path).__name__}.")
     content = limits.file_bytes(files.expanded(path))
     try:
-        cells, otherwise = _cells(content, stated, studies)
-        cells = typed.without_missing(cells, stated)
+        raw = column_types.without_missing(_raw_table(content, stated, studies), stated)
         if stated.pooled:
-            rows, notes = stated_rows(cells, stated.pooled)
-            cells = cells.without(rows).noting(notes)
-        return _table(cells, otherwise, stated, seek_pooled=studies and stated.pooled is None)
+            raw = raw.without(*stated_rows(raw, stated.pooled))
+        return _typed_table(raw, stated, seek_pooled=studies and stated.pooled is None)
     except MetapriorError as error:
         raise MetapriorError(f"{path}: {error}") from None
 
 
-def _cells(content: bytes, stated: Stated, studies: bool) -> tuple[Cells, Mark]:
-    """The table, and the decimal mark to assume if no cell shows it."""
-    if programs.PARQUET.match(content):
-        _refuse(stated, "Parquet", "header", "sep", "encoding")
-        return programs.parquet_cells(content, stated), None
-    if programs.STATA.match(content) or programs.SPSS.match(content):
-        _refuse(stated, "a file of Stata or SPSS", "header", "sep")
-        return programs.stata_or_spss_cells(content, stated), None
+def _raw_table(content: bytes, stated: Stated, studies: bool) -> RawTable:
+    if binary_files.PARQUET.match(content):
+        _refuse_options(stated, "Parquet", "header", "sep", "encoding")
+        return binary_files.parquet_table(content, stated)
+    if binary_files.STATA.match(content) or binary_files.SPSS.match(content):
+        _refuse_options(stated, "a file of Stata or SPSS", "header", "sep")
+        return binary_files.stata_or_spss_table(content, stated)
     if R_FILE.match(content):
-        _refuse(stated, "a file of R", "header", "sep")
-        return r_cells(content, stated), None
+        _refuse_options(stated, "a file of R", "header", "sep")
+        return r_table(content, stated)
     if content.startswith(workbooks.SIGNATURES):
-        _refuse(stated, "a workbook", "sep", "encoding")
+        _refuse_options(stated, "a workbook", "sep", "encoding")
         sheet = workbooks.workbook_sheet(content, stated.sheet)
     else:
         sheet = text_sheet(content, stated)
-    return find_table(sheet, stated, studies=studies), sheet.mark
+    return find_table(sheet, stated, studies=studies)
 
 
-def _refuse(stated: Stated, kind: str, *names: str) -> None:
+def _refuse_options(stated: Stated, kind: str, *names: str) -> None:
     for name in names:
         if getattr(stated, name) is not None:
             raise MetapriorError(f"It is {kind}, to which {option(name)} does not apply.")
 
 
-def _table(cells: Cells, otherwise: Mark, stated: Stated, *, seek_pooled: bool) -> pd.DataFrame:
-    mark = cells.mark or otherwise
-    readings = {name: typed.reading_of(name, c, mark, stated) for name, c in cells.columns.items()}
-    texts = {
-        name: typed.as_text(column)
-        for name, column in cells.columns.items()
-        if typed.holds_cells(column) and ((r := readings[name]) is None or r.text.any())
-    }
+def _typed_table(raw: RawTable, stated: Stated, *, seek_pooled: bool) -> pd.DataFrame:
+    readings, texts = {}, {}
+    for name, cells in raw.columns.items():
+        reading = readings[name] = column_types.reading_of(name, cells, raw.mark, stated)
+        if column_types.holds_cells(cells) and (reading is None or reading.text.any()):
+            texts[name] = column_types.as_text(cells)
+    notes: list[str] = []
     if seek_pooled:
         numbers = {name: reading.values for name, reading in readings.items() if reading}
-        rows, notes = pooled_rows(cells, numbers, texts)
-        cells = cells.noting(notes)
+        rows, notes = pooled_rows(raw, numbers, texts)
         if rows:
             # Their words and blanks must not decide the types of the studies' columns.
-            return _table(cells.without(rows), otherwise, stated, seek_pooled=False)
+            return _typed_table(raw.without(rows, notes), stated, seek_pooled=False)
 
-    names = list(cells.columns)
+    names = list(raw.columns)
     if stated.columns and not lettered(stated.columns):
-        names = chosen_columns(names, stated.columns)
-    if cells.mark == "?" and not stated.decimal and not otherwise:
-        # Beside decimal points, "22,24" may be a list. It is a number only if a formula uses it so.
-        lists = [n for n in names if decimal_mark(cells.columns[n].iloc[:SAMPLE]) == ","]
-        readings |= dict.fromkeys(lists)
-    columns = {n: _column(n, cells.columns[n], readings[n], texts.get(n), stated) for n in names}
+        asker = f"{option('columns')} asks for"
+        names = [found for name in stated.columns for found in columns_called(names, name, asker)]
+    columns = {}
+    for name in names:
+        cells, text = raw.columns[name], texts.get(name)
+        if raw.comma_lists and not stated.decimal and decimal_mark(cells.iloc[:SAMPLE]) == ",":
+            readings[name] = None  # A list is a number only if a formula uses it so.
+        columns[name] = column_types.typed_column(name, cells, readings[name], text, stated)
     table = pd.DataFrame(columns, copy=False)
     for name, column in columns.items():
         if (reading := readings[name]) and column.dtype.kind in "fiu":
             if reading.ambiguous.any():
-                raise ambiguity(table.assign(**{name: cells.columns[name]}), name, reading)
-            cells = cells.noting(typed.missing_code_note(table, name, reading.values))
-    if cells.notes:
-        table.attrs["notes"] = list(cells.notes)
-    if cells.empty:
-        table.attrs["empty_rows"] = np.flatnonzero(np.isin(cells.rows, cells.empty)).tolist()
-    return with_units(table, cells.units)
-
-
-def _column(
-    name: str, cells: pd.Series, reading: Reading | None, text: pd.Series | None, stated: Stated
-) -> pd.Series:
-    if folded(name) == "id":
-        return typed.as_text(cells).replace("", np.nan)
-    if reading and (numbers := typed.as_numbers(name, cells, reading)) is not None:
-        return numbers
-    if isinstance(cells.dtype, pd.CategoricalDtype):
-        return cells.cat.remove_unused_categories()
-    if not typed.holds_cells(cells):
-        return cells
-    return typed.as_levels(typed.as_text(cells) if text is None else text, stated)
+                as_typed = table.assign(**{name: raw.columns[name]})
+                raise ambiguity(as_typed, as_typed[name], reading.ambiguous)
+            notes += column_types.missing_code_note(table, name, reading.values)
+    if raw.notes or notes:
+        table.attrs["notes"] = [*raw.notes, *notes]
+    if raw.empty:
+        table.attrs["empty_rows"] = np.flatnonzero(np.isin(raw.rows, raw.empty)).tolist()
+    return with_units(table, raw.units)

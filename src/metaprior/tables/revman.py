@@ -23,10 +23,10 @@ def pooled_rows(
     numbers: Mapping[str, Floats], texts: Mapping[str, pd.Series]
 ) -> tuple[list[int], list[str]]:
     """The positions of such rows, and a note if there is more than one outcome."""
-    figures = {folded(name): values for name, values in numbers.items()}
-    if not set(KEYS) <= set(figures):
+    if not set(KEYS) <= set(map(folded, numbers)):
         return [], []
-    keys = np.nan_to_num(np.column_stack([figures[key] for key in KEYS]))
+    figures = {folded(name): np.nan_to_num(values) for name, values in numbers.items()}
+    keys = np.column_stack([figures[key] for key in KEYS])
     starts = np.flatnonzero(np.r_[True, (keys[1:] != keys[:-1]).any(axis=1)]).tolist()
     typed = np.zeros(len(keys), dtype=bool)
     for name, column in texts.items():
@@ -38,7 +38,8 @@ def pooled_rows(
     rows = []
     for first, end in zip(starts, [*starts[1:], len(keys)], strict=True):
         heads_subgroups = not keys[first, 2] and tuple(keys[first, :2]) in divided
-        if typed[first] or not keys[first, 1] or heads_subgroups or _pools(figures, first, end):
+        run = {name: values[first:end] for name, values in figures.items()}
+        if typed[first] or not keys[first, 1] or heads_subgroups or _first_pools(run, end - first):
             rows.append(first)
     outcomes = {tuple(key[:2]) for key in np.delete(keys, rows, axis=0)}
     if len(outcomes) < 2:
@@ -49,21 +50,19 @@ def pooled_rows(
     ]
 
 
-def _pools(figures: Mapping[str, Floats], first: int, end: int) -> bool:
-    tests = [np.nan_to_num(figures[name][first:end]) for name in TESTS if name in figures]
-    if any(column[0] and not column[1:].any() for column in tests):
+def _first_pools(run: Mapping[str, Floats], rows: int) -> bool:
+    """Whether the first row of a run has the result of the others. A blank is 0."""
+    if any(run[name][0] and not run[name][1:].any() for name in TESTS if name in run):
         return True
-    sizes = [np.nan_to_num(figures[name][first:end]) for name in SUMMED if name in figures]
-    if end - first > 1 and sizes and not any(c[0] for c in sizes) and any(c.any() for c in sizes):
-        return True  # A subgroup without totals.
+    sizes = [run[name] for name in SUMMED if name in run]
     if any(column.any() for column in sizes):
-        events = [np.nan_to_num(c[first:end]) for n, c in figures.items() if n.startswith("events")]
+        if not any(column[0] for column in sizes):
+            return True  # A subgroup without totals.
         # RevMan sums the events too, or leaves them at 0.
-        summed = [*sizes, *(column for column in events if column[0])]
-        return all(column[0] == column[1:].sum() for column in summed)
-    weights = np.nan_to_num(figures.get("weight", np.zeros(end))[first:end])
-    if end - first == 1:
+        events = [c for name, c in run.items() if name.startswith("events") and c[0]]
+        return all(column[0] == column[1:].sum() for column in [*sizes, *events])
+    weights = run.get("weight", np.zeros(rows))
+    if rows == 1:
         # An empty subgroup has no size, no weight and no error.
-        return "se" in figures and not (weights[0] or np.nan_to_num(figures["se"][first]))
-    off = abs(weights[0] - weights[1:].sum())
-    return bool(weights[0]) and off <= WEIGHT_ROUNDING * len(weights)
+        return "se" in run and not (weights[0] or run["se"][0])
+    return bool(weights[0]) and abs(weights[0] - weights[1:].sum()) <= WEIGHT_ROUNDING * rows

@@ -8,6 +8,7 @@ import numpy as np
 
 from metaprior.common.arrays import Floats
 
+_WORD = re.compile(r"[^\W_]+")
 _RATIO = r"(adj(usted)? |a)?(or|rr|hr|irr|(odds|risk|rate|hazard|response) ?ratio|relative risk)"
 _LOG_RATIO = rf"(log|ln) ?({_RATIO}|rom|cvr|ratio)"
 _STANDARDISED = r"smd|(hedges|cohen)( ?s)? ?[gd]|std (mean diff\w*|diff in means)|fisher( ?s)? ?z"
@@ -43,6 +44,8 @@ _ERROR_WORDS = {
     "sd": {"sd", "sdi", "stdev", "deviation"},
 }
 ESTIMATES = ("estimate", "unitless", "ratio")
+LONGEST_NAME = 100
+"""The patterns are slow on a heading that is a whole paragraph."""
 LARGEST_USUAL_RATIO = 8
 """Above this, `hr` is rather a heart rate, and `rr` a respiratory one."""
 
@@ -52,7 +55,7 @@ def role_of(name: str) -> str | None:
     """One of the keys of `_PATTERNS`. `ci.lb`, `CI_LB` and `CI lb` are one name."""
     if re.search(r"(?<![\d ])\s*%|^%", name) and "weight" not in name.casefold():
         return None  # "Events (%)" are no events.
-    words = " ".join(re.findall(r"[^\W_]+", name[:100].casefold()))
+    words = " ".join(_WORD.findall(name[:LONGEST_NAME].casefold()))
     return next((role for role, p in _PATTERNS.items() if re.fullmatch(p, words)), None)
 
 
@@ -65,7 +68,8 @@ def other_kind_of_error(name: str, used_as: str) -> str | None:
 
 def holds_ratios(name: str, values: Floats) -> bool:
     """Whether a column has odds, risk or hazard ratios, by its name and its values."""
-    if role_of(name) != "ratio" or not len(known := values[~np.isnan(values)]):
+    known = values[~np.isnan(values)]
+    if role_of(name) != "ratio" or not len(known):
         return False
     return bool(known.min() > 0 and np.median(known) < LARGEST_USUAL_RATIO)
 
@@ -74,15 +78,23 @@ def columns_for(names: Iterable[str], *roles: str) -> list[str]:
     return [name for name in names if role_of(name) in roles]
 
 
+def first_for(names: Iterable[str], *roles: str) -> str | None:
+    return next(iter(columns_for(names, *roles)), None)
+
+
+def unexplained(names: Iterable[str]) -> list[str]:
+    """The columns whose names tell nothing, so that any may hold the quantity."""
+    return [name for name in names if role_of(name) is None and name.casefold() != "year"]
+
+
 def estimate_for(error: str, names: list[str]) -> str | None:
     """The column that an error, or an interval's end, belongs to, among columns of numbers."""
     # `lm_se` and `se_lm` name theirs.
-    words = set(re.findall(r"[^\W_]+", error.casefold()))
+    words = set(_WORD.findall(error.casefold()))
     for name in names:
-        if set(re.findall(r"[^\W_]+", name.casefold())) < words and role_of(name) != role_of(error):
+        if set(_WORD.findall(name.casefold())) < words and role_of(name) != role_of(error):
             return name
     at = names.index(error)
     nearest = [*reversed(names[:at]), *names[at + 1 :]]
-    unknown = [name for name in nearest if role_of(name) is None and name.casefold() != "year"]
     weights = columns_for(nearest[:1], "weight")  # A fish's weight, rather than a study's.
-    return next(iter([*columns_for(nearest, *ESTIMATES), *unknown, *weights]), None)
+    return next(iter([*columns_for(nearest, *ESTIMATES), *unexplained(nearest), *weights]), None)

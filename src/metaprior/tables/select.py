@@ -1,13 +1,13 @@
 """Choosing rows by the values in their columns."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
 from metaprior.common.errors import MetapriorError, suggestion
 from metaprior.priors.sources import Scalar, Selection, described
-from metaprior.tables.labels import column_named, folded, levels_of
+from metaprior.tables.labels import column_named, folded, levels_of, values_of
 from metaprior.tables.numbers import readings
 
 type Where = Mapping[str, object]
@@ -59,11 +59,6 @@ def still_selected(table: pd.DataFrame, selection: Selection) -> np.ndarray:
         wanted = {"" if value is None else folded(value) for value in values}
         keep &= np.array([folded(level) in wanted for level in [*levels, ""]])[codes] != negated
     return keep
-
-
-def values_of(given: object) -> list:
-    """One value or several, as a list."""
-    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 def _column(table: pd.DataFrame, key: str) -> tuple[pd.Series, bool]:

@@ -10,12 +10,14 @@ from xml.etree import ElementTree
 
 from metaprior.common.errors import MetapriorError, listed, suggestion
 from metaprior.tables import limits
-from metaprior.tables.grids import SAMPLE, Grid, Sheet, position
 from metaprior.tables.labels import folded
 from metaprior.tables.numbers import is_number
 from metaprior.tables.options import option
+from metaprior.tables.sheets import SAMPLE, Grid, Sheet, position
 
 SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+ODS_TYPE_BYTES, DIMENSION_BYTES = 100, 4096
+"""An OpenDocument file gives its type, and Excel a sheet's extent, within these first bytes."""
 
 
 def workbook_sheet(content: bytes, sheet: str | None) -> Sheet:
@@ -27,17 +29,16 @@ def workbook_sheet(content: bytes, sheet: str | None) -> Sheet:
         if archive:
             _check_unpacked(archive)
         book = calamine.load_workbook(io.BytesIO(content))
-        names = [
-            about.name
-            for about in book.sheets_metadata
-            if (about.visible == calamine.SheetVisibleEnum.Visible and sheet is None)
-            or (sheet is not None and folded(about.name) == folded(sheet))
-        ]
+        if sheet is None:
+            visible = calamine.SheetVisibleEnum.Visible
+            names = [about.name for about in book.sheets_metadata if about.visible == visible]
+        else:
+            names = [name for name in book.sheet_names if folded(name) == folded(sheet)]
         if not names:
             raise MetapriorError(
                 f"It has no sheet {sheet!r}. {suggestion(sheet, book.sheet_names)}"
             )
-        excel = b"opendocument.spreadsheet" not in content[:100]
+        excel = b"opendocument.spreadsheet" not in content[:ODS_TYPE_BYTES]
         grids = {
             name: _grid(book.get_sheet_by_name(name, load_merged_cells=excel), excel)
             for name in names
@@ -84,7 +85,7 @@ def _grid(sheet: Any, merges: bool) -> Grid:
     return grid
 
 
-def _cell(cell: Any) -> str | float:
+def _cell(cell: object) -> str | float:
     if isinstance(cell, str | float):
         return cell
     if isinstance(cell, datetime.date):
@@ -101,7 +102,7 @@ def _check_unpacked(archive: zipfile.ZipFile) -> None:
     # A sheet is loaded as a full rectangle, so one stray cell far away would exhaust the memory.
     for name in archive.namelist():
         with archive.open(name) as member:
-            corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', member.read(4096))
+            corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', member.read(DIMENSION_BYTES))
         if corner and (position(corner[1].decode()) + 1) * int(corner[2]) > limits.CELLS:
             raise MetapriorError(
                 f"A sheet reaches to cell {(corner[1] + corner[2]).decode()}, past the limit "

@@ -6,10 +6,11 @@ import re
 import numpy as np
 import pandas as pd
 
+from metaprior.tables import roles
 from metaprior.tables.intervals import Intervals
 from metaprior.tables.labels import levels_of
 from metaprior.tables.numbers import mostly_numbers, read_numbers
-from metaprior.tables.roles import ESTIMATES, columns_for, estimate_for, holds_ratios, role_of
+from metaprior.tables.roles import columns_for, estimate_for, first_for, holds_ratios, role_of
 
 TWO_ARMS = (
     "These look like two arms of each study. To compare them, compute an effect with "
@@ -30,8 +31,8 @@ def suggested(table: pd.DataFrame) -> tuple[str | None, str]:
     if not left:
         return None, remark
     # Several rows of one study are not independent.
-    labels = columns_for(table.columns, "label")
-    for name in sorted(labels, key=lambda name: not name.casefold().startswith("stud"))[:1]:
+    if labels := columns_for(table.columns, "label"):
+        name = next((name for name in labels if name.casefold().startswith("stud")), labels[0])
         codes, levels = levels_of(table[name])
         if 1 < len(levels) < len(table) and (codes >= 0).all():
             return f"{left} ~ 1 + (1|{_quoted(name)})", remark
@@ -50,9 +51,7 @@ def _quoted(name: str) -> str:
 def _reported(numbers: dict[str, np.ndarray]) -> tuple[str, str] | None:
     """An estimate with its interval, standard error or variance."""
     names = list(numbers)
-    lower, upper, se, variance = (
-        next(iter(columns_for(names, role)), None) for role in ("lower", "upper", "se", "var")
-    )
+    lower, upper, se, variance = (first_for(names, r) for r in ("lower", "upper", "se", "var"))
     by_interval = None
     if lower and upper and (y := estimate_for(lower, names)):
         by_interval = f"est({_quoted(y)}, lower={_quoted(lower)}, upper={_quoted(upper)})"
@@ -89,15 +88,14 @@ def _counts(names: list[str]) -> tuple[str, str] | None:
 
 def _values(numbers: dict[str, np.ndarray]) -> tuple[str, str]:
     """A lone column of values, with or without sample sizes."""
-    names = list(numbers)
-    unknown = [name for name in names if role_of(name) is None and name.casefold() != "year"]
-    candidates, sizes = columns_for(names, *ESTIMATES) or unknown, columns_for(names, "n")
+    estimates, sizes = columns_for(numbers, *roles.ESTIMATES), columns_for(numbers, "n")
+    candidates = estimates or roles.unexplained(numbers)
     if len(candidates) != 1:
         return "", ""
     y, values = _quoted(candidates[0]), numbers[candidates[0]]
     if not sizes:
         return y, NO_ERRORS
     n = _quoted(sizes[0])
-    if candidates is unknown and not ((values % 1 > 0) | (values > numbers[sizes[0]])).any():
+    if not estimates and not ((values % 1 > 0) | (values > numbers[sizes[0]])).any():
         return f"p({y}, {n})", f"It takes {y} as counts. For means, write est({y}, n={n})."
     return f"est({y}, n={n})", ""

@@ -3,69 +3,21 @@
 import csv
 import io
 import re
-from dataclasses import dataclass
 from itertools import islice
-from typing import Any
 
 from metaprior.common.errors import MetapriorError
 from metaprior.tables import limits
-from metaprior.tables.numbers import NO_NUMBER, Mark, is_number
+from metaprior.tables.numbers import is_number
 from metaprior.tables.options import Stated, option
-
-type Grid = list[list[Any]]
-"""Cells are text, or in a workbook also floats. A blank is ''."""
+from metaprior.tables.sheets import SAMPLE, Grid, Sheet, filled
 
 # What spreadsheets write. Left to choose among all code pages, the library takes ø for ų.
 ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 SEPARATORS = "\t;,|"
-SAMPLE = 200
-"""The number of rows by which a file's layout is judged."""
-SAMPLE_CHARACTERS = 100_000
-SAMPLE_COLUMNS = 50
-
-
-@dataclass(frozen=True)
-class Sheet:
-    """A grid, and what its file shows besides the cells."""
-
-    grid: Grid
-    separator: str | None = None
-    quoted: bool = False
-    """Whether the file opens with a quotation mark, as R's do."""
-    hidden: frozenset[int] = frozenset()
-    """The rows, counted from 1, that a spreadsheet does not show."""
-
-    @property
-    def mark(self) -> Mark:
-        # Semicolons come from places where 1.355 may be a thousand and more.
-        return "?" if self.separator == ";" else None
-
-
-def filled(cell: Any) -> bool:
-    return not isinstance(cell, str) or bool(cell.strip())
-
-
-def has_cells(row: list) -> bool:
-    # The first cell nearly always settles it.
-    if row and type(row[0]) is str and row[0].strip():
-        return True
-    return any(map(filled, row))
-
-
-def is_word(cell: Any) -> bool:
-    return (
-        isinstance(cell, str) and cell.strip().casefold() not in NO_NUMBER and not is_number(cell)
-    )
-
-
-def letter(column: int) -> str:
-    """A spreadsheet's name for a column, which is counted from 0."""
-    return (letter(column // 26 - 1) if column >= 26 else "") + chr(ord("A") + column % 26)
-
-
-def position(letters: str) -> int:
-    """The inverse of `letter`."""
-    return sum((ord(c) - ord("A") + 1) * 26**i for i, c in enumerate(reversed(letters))) - 1
+SAMPLE_CHARACTERS, SAMPLE_COLUMNS = 100_000, 50
+"""Enough to tell the separator by, and quick however large the file."""
+MARKUP_CHARACTERS = 2000
+"""HTML, XML and JSON show themselves well within these."""
 
 
 def text_sheet(content: bytes, stated: Stated) -> Sheet:
@@ -109,7 +61,7 @@ def _decoded(content: bytes, encoding: str | None) -> str:
 
 
 def _require_no_markup(text: str) -> None:
-    head = text[:2000]
+    head = text[:MARKUP_CHARACTERS]
     if re.match(r"(?i)\s*<(!doctype html|html|table|meta)\b", head):
         raise MetapriorError("It is a web page (HTML). Open it in a spreadsheet, and save as CSV.")
     if re.match(r"\s*<(\?xml|!DOCTYPE|!--|COCHRANE_REVIEW|[\w:-]+[^<>]*>\s*<)", head):
@@ -140,7 +92,7 @@ def _separator(text: str) -> str:
 
     splits = {separator: split(separator) for separator in SEPARATORS if separator in text}
     # Spaces also stand within names, so they count only where the first row has nothing else.
-    bare = any(not set(re.sub('"[^"]*"', "", line)) & set(SEPARATORS) for line in lines[:1])
+    bare = lines and not set(re.sub('"[^"]*"', "", lines[0])) & set(SEPARATORS)
     if bare and numbers(rows := split(" ")):
         widths = {sum(map(filled, row)) for row in rows if any(map(is_number, row))}
         if len(widths) == 1 or not any(map(numbers, splits.values())):
