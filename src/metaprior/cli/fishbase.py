@@ -9,24 +9,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from metaprior.cli.options import AsJson, RegistryPath, print_json, say
-from metaprior.cli.registry_edits import DryRun
+import metaprior as mp
+from metaprior.cli.flags import AsJson, DryRun, RegistryPath, Text, flag
+from metaprior.cli.output import print_json, records, say, say_notes
 from metaprior.common.errors import MetapriorError, listed
 
 if TYPE_CHECKING:
-    from metaprior.model import Fit
-    from metaprior.priors.prior import Prior
     from metaprior.registry.contents import Contents
-    from metaprior.registry.registry import Registry
 
 
 def fishbase(
-    release: Annotated[
-        str | None, typer.Option(metavar="YY.MM", help="The release, such as 25.04.")
-    ] = None,
+    release: Annotated[Text, flag("YY.MM", "The release, such as 25.04.")] = None,
     source: Annotated[
-        str | None,
-        typer.Option("--from", metavar="FOLDER_OR_URL", help="Where the Parquet tables are."),
+        Text, flag("FOLDER_OR_URL", "Where the Parquet tables are.", "--from")
     ] = None,
     timeout: Annotated[float, typer.Option(help="Seconds that a server may stay silent.")] = 30,
     dry_run: DryRun = False,
@@ -34,15 +29,12 @@ def fishbase(
     as_json: AsJson = False,
 ) -> None:
     """Download FishBase (CC BY-NC) into the registry, or bring it up to a newer release."""
-    from metaprior.fishbase import import_release
     from metaprior.fishbase.traits import LEFT_OUT
 
-    changes = import_release(
+    changes = mp.fishbase.import_release(
         source, release, registry, timeout=timeout, progress=sys.stderr.isatty(), dry_run=dry_run
     )
-    for change in changes:
-        for note in change.notes:
-            say(f"Note: {change.collection}: {note}", err=True)
+    say_notes(f"{change.collection}: {note}" for change in changes for note in change.notes)
     if as_json:
         counts = ("added", "changed", "retracted")
         lines = [
@@ -75,7 +67,7 @@ def require_species(collection: str) -> None:
         )
 
 
-def reader_for(prior: "Prior") -> "Callable[[Registry, str, int | None], Contents] | None":
+def reader_for(prior: "mp.Prior") -> "Callable[[mp.Registry, str, int | None], Contents] | None":
     """How to read a species' studies as its model saw them; None for any other prior."""
     if is_trait(prior.sources.collection or "") and "order/family" in str(prior.sources.formula):
         from metaprior.fishbase.stored import placed_contents
@@ -84,7 +76,7 @@ def reader_for(prior: "Prior") -> "Callable[[Registry, str, int | None], Content
     return None
 
 
-def import_remark(prior: "Prior", registry: "Registry", *, same_data: bool) -> str | None:
+def import_remark(prior: "mp.Prior", registry: "mp.Registry", *, same_data: bool) -> str | None:
     """What `verify` adds about a prior that rests on FishBase as an earlier metaprior read it."""
     sources = prior.sources
     if sources.revision is None or not is_trait(sources.collection or ""):
@@ -104,7 +96,7 @@ def import_remark(prior: "Prior", registry: "Registry", *, same_data: bool) -> s
     return None
 
 
-def write_species_report(fit: "Fit", prior: "Prior", path: Path) -> None:
+def write_species_report(fit: "mp.Fit", prior: "mp.Prior", path: Path) -> None:
     from metaprior.report.page import write_report
 
     say("Writing the report. Checking thousands of studies takes up to a minute.", err=True)
@@ -114,9 +106,8 @@ def write_species_report(fit: "Fit", prior: "Prior", path: Path) -> None:
 
 def for_species(
     collection: str, species: str, others: Mapping[str, object], **selection: Any
-) -> tuple["Fit", "Prior", dict[str, Any]]:
+) -> tuple["mp.Fit", "mp.Prior", dict[str, Any]]:
     """The fit, the prior, and what `--json` says of its basis. `others` are options not allowed."""
-    from metaprior import fishbase
     from metaprior.fishbase.stored import OldImportWarning
     from metaprior.fishbase.traits import TRAITS, find_trait
 
@@ -132,8 +123,8 @@ def for_species(
         )
     # The command prints the prior's notes, which say the same.
     with warnings.catch_warnings(action="ignore", category=OldImportWarning):
-        prior = fishbase.prior(species, collection, **selection)
-        table = fishbase.table([species], collection, **selection)
-        fit = fishbase.fit(species, collection, **selection)
+        prior = mp.fishbase.prior(species, collection, **selection)
+        table = mp.fishbase.table([species], collection, **selection)
+        fit = mp.fishbase.fit(species, collection, **selection)
     basis = table.drop(columns=["2.5%", "50%", "97.5%"])
-    return fit, prior, basis.astype(object).where(basis.notna(), None).iloc[0].to_dict()
+    return fit, prior, records(basis)[0]

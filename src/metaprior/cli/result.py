@@ -15,16 +15,19 @@ from metaprior.priors.distributions.text import figure
 from metaprior.priors.prior import Prior
 
 QUANTILES = (0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975)
+SD_QUANTILES = ("0.025", "0.5", "0.975")
+WIDTH = 100
+"""That of a usual terminal."""
 
 
 def as_object(fit: Fit, prior: Prior) -> dict[str, Any]:
     spec, sources = fit.model.spec, prior.sources
+    quantiles = map(_number, prior.ppf(QUANTILES))
+    sds = {key: sd_quantiles(fit.posterior, key).tolist() for key in spec.sds}
     return {
         "studies": spec.rows,
         "groups": {group.name: group.count for group in (*spec.groups, *spec.row_terms)},
-        "quantiles": dict(
-            zip(map(str, QUANTILES), map(_number, prior.ppf(QUANTILES)), strict=True)
-        ),
+        "quantiles": dict(zip(map(str, QUANTILES), quantiles, strict=True)),
         "mean": _number(prior.mean()),
         "sd": _number(prior.std()),
         "quantity": prior.quantity,
@@ -33,16 +36,7 @@ def as_object(fit: Fit, prior: Prior) -> dict[str, Any]:
         "formula": sources.formula,
         "at": dict(sources.at),
         "priors": {key: hyperprior.text() for key, hyperprior in spec.priors.items()},
-        "spread": {
-            key: dict(
-                zip(
-                    ("0.025", "0.5", "0.975"),
-                    sd_quantiles(fit.posterior, key).tolist(),
-                    strict=True,
-                )
-            )
-            for key in spec.sds
-        },
+        "spread": {key: dict(zip(SD_QUANTILES, sd, strict=True)) for key, sd in sds.items()},
         "method": fit.method,
         "reason": fit.reason,
         "numerical_error": fit.error,
@@ -50,7 +44,7 @@ def as_object(fit: Fit, prior: Prior) -> dict[str, Any]:
         "revision": sources.revision,
         "citations": sources.citations,
         "notes": prior.notes,
-        "check": _check_object(_checked(fit)),
+        "check": _check_object(_check_or_excuse(fit)),
     }
 
 
@@ -60,39 +54,38 @@ def as_text(fit: Fit, prior: Prior, basis: list[str]) -> str:
     units = f" {prior.units}" if prior.units else ""
     at = "".join(f", {name} = {value}" for name, value in sources.at)
     priors = "; ".join(
-        p.statement(key) + " (default)" * bool(p.reason) for key, p in spec.priors.items()
+        p.statement(key) + (" (default)" if p.reason else "") for key, p in spec.priors.items()
     )
     sections = {
         "Basis": basis,
         "Pooled": [f"{description.pooled(spec)}{sources.origin(', from')}."],
         "DataScale": [_spread(fit, key, units) for key in spec.sds],
         "Assumes": [description.assumption(spec), f"Model: {sources.formula}", f"Priors: {priors}"],
-        "Checks": _check_text(_checked(fit)),
+        "Checks": _check_text(_check_or_excuse(fit)),
         "Method": [fit.engine],
         "Cite": list(sources.citations),
     }
     heading = f"Prior for {prior.quantity or 'the value'} in the next study{at}"
-    lines = [textwrap.fill(heading, 100, subsequent_indent="  "), ""]
+    lines = [textwrap.fill(heading, WIDTH, subsequent_indent="  "), ""]
     lines.append(f"  median        {shown[3]}{units}")
     for level, low, high in ((50, 2, 4), (80, 1, 5), (95, 0, 6)):
         lines.append(f"  {level}% interval  {shown[low]} to {shown[high]}{units}")
     lines.append("")
     for heading, paragraphs in sections.items():
-        for index, paragraph in enumerate(paragraphs):
-            first = f"{heading if index == 0 else '':9}"
-            lines.append(
-                textwrap.fill(paragraph, 100, initial_indent=first, subsequent_indent=" " * 11)
-            )
+        for paragraph in paragraphs:
+            wrapper = textwrap.TextWrapper(WIDTH, f"{heading:9}", subsequent_indent=" " * 11)
+            lines.append(wrapper.fill(paragraph))
+            heading = ""
     return "\n".join(lines)
 
 
 def findings(fit: Fit) -> list[str]:
     """What a cheap check finds, for notes beside a prior that is printed as code."""
-    check = _checked(fit)
+    check = _check_or_excuse(fit)
     return [] if isinstance(check, str) else [finding.message for finding in check.findings]
 
 
-def _checked(fit: Fit) -> Check | str:
+def _check_or_excuse(fit: Fit) -> Check | str:
     """The check, or else why there is none."""
     try:
         if is_cheap(fit):
@@ -128,13 +121,11 @@ def _spread(fit: Fit, key: str, units: str) -> str:
     }
     what = between.get(key, f"between groups by {key.removeprefix('tau_')}")
     scale = units if spec.link is IDENTITY else f" on the {spec.link.name} scale"
-    interval = (
-        "fixed"
-        if spec.sds[key].fixed is not None
-        else f"95% interval {figure(low)} to {figure(high)}"
-    )
+    interval = f"95% interval {figure(low)} to {figure(high)}"
+    if spec.sds[key].fixed is not None:
+        interval = "fixed"
     factor = f", a factor of {figure(np.exp(median))}" if spec.link in (LOG, LOGIT) else ""
-    odds = " in the odds" * (spec.link is LOGIT)
+    odds = " in the odds" if spec.link is LOGIT else ""
     return f"SD {what} ({key}): {figure(median)}{scale}{factor}{odds} ({interval})."
 
 

@@ -7,88 +7,62 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import metaprior as mp
 from metaprior.cli.fishbase import import_remark, reader_for
-from metaprior.cli.options import (
-    AsJson,
-    Columns,
-    DecimalMark,
-    Encoding,
-    Header,
-    Missing,
-    Pooled,
-    RegistryPath,
-    Sep,
-    Sheet,
-    Where,
-    grouped,
-    print_json,
-    reading,
-    say,
-)
+from metaprior.cli.flags import AsJson, FileFlags, RegistryPath, Where, grouped, with_groups
+from metaprior.cli.output import print_json, say
 from metaprior.common.errors import counted, listed
 
 if TYPE_CHECKING:
-    from metaprior.priors.prior import Prior
     from metaprior.registry.verification import Verdict
 
 
+@with_groups
 def verify(
     file: Annotated[Path, typer.Argument(help="A prior saved with --save or prior.save().")],
     data: Annotated[
         Path | None, typer.Option(help="The studies, for a prior that was made from a file.")
     ] = None,
     where: Where = None,
-    sheet: Sheet = None,
-    header: Header = None,
-    sep: Sep = None,
-    encoding: Encoding = None,
-    decimal: DecimalMark = None,
-    missing: Missing = None,
-    columns: Columns = None,
-    pooled: Pooled = None,
+    *,
+    reading: FileFlags,
     registry: RegistryPath = None,
     as_json: AsJson = False,
 ) -> None:
     """Compute a saved prior again, and look for newer studies. Exits with 1 if it differs."""
-    from metaprior.priors.prior import Prior
     from metaprior.registry import verification
-    from metaprior.registry.registry import Registry
-    from metaprior.tables.read import read_studies
     from metaprior.tables.select import select
 
-    how = reading(sheet, header, sep, encoding, decimal, missing, columns, pooled)
+    how = reading.keywords()
     if data is None and (where or how):
         raise typer.BadParameter("--where and the options for reading a file go with --data.")
-    prior, store = Prior.load(file), Registry(registry)
-    table = data and select(read_studies(data, **how), grouped(where, "--where"))
+    prior, store = mp.Prior.load(file), mp.Registry(registry)
+    table = data and select(mp.read_studies(data, **how), grouped(where, "--where"))
     verdict = verification.verify(prior, store, table, reader_for(prior))
     remarks = _remarks(verdict)
     if data is None and (remark := import_remark(prior, store, same_data=verdict.same_data)):
         remarks.append(remark)
+    news = {"added": verdict.added, "changed": verdict.changed, "retracted": verdict.retracted}
     if as_json:
-        print_json(
-            {
-                "agrees": verdict.agrees,
-                "same_data": verdict.same_data,
-                "distance": verdict.distance,
-                "tolerance": verdict.tolerance,
-                "cause": None if verdict.agrees else _cause(verdict),
-                "remarks": remarks,
-                "collection": prior.sources.collection,
-                "revision": prior.sources.revision,
-                "latest_revision": verdict.latest_revision,
-                "newer_studies": bool(verdict.added or verdict.changed or verdict.retracted),
-                "added": verdict.added,
-                "changed": verdict.changed,
-                "retracted": verdict.retracted,
-            }
-        )
+        result = {
+            "agrees": verdict.agrees,
+            "same_data": verdict.same_data,
+            "distance": verdict.distance,
+            "tolerance": verdict.tolerance,
+            "cause": None if verdict.agrees else _cause(verdict),
+            "remarks": remarks,
+            "collection": prior.sources.collection,
+            "revision": prior.sources.revision,
+            "latest_revision": verdict.latest_revision,
+            "newer_studies": any(news.values()),
+        }
+        print_json(result | news)
     else:
-        say("\n".join([*_agreement(prior, verdict, data), *remarks, *_news(verdict)]))
+        say("\n".join([*_agreement(prior, verdict, data), *remarks, *_news(verdict, news)]))
     raise typer.Exit(0 if verdict.agrees else 1)
 
 
-def _agreement(prior: Prior, verdict: Verdict, data: Path | None) -> list[str]:
+def _agreement(prior: mp.Prior, verdict: Verdict, data: Path | None) -> list[str]:
     from metaprior.priors.sources import described
 
     sources = prior.sources
@@ -114,9 +88,8 @@ def _cause(verdict: Verdict) -> str:
         cause = f"The studies are the same, but it is off by {verdict.distance:.1%} of its width."
     if not verdict.mended:
         return cause
-    return f"{cause} It was made by metaprior 0.1, with a fault that is now mended. " + " ".join(
-        verdict.mended
-    )
+    mended = " ".join(verdict.mended)
+    return f"{cause} It was made by metaprior 0.1, with a fault that is now mended. {mended}"
 
 
 def _remarks(verdict: Verdict) -> list[str]:
@@ -131,10 +104,9 @@ def _remarks(verdict: Verdict) -> list[str]:
     return remarks
 
 
-def _news(verdict: Verdict) -> list[str]:
+def _news(verdict: Verdict, news: dict[str, tuple[str, ...]]) -> list[str]:
     if verdict.latest_revision is None:
         return []
-    news = {"added": verdict.added, "changed": verdict.changed, "retracted": verdict.retracted}
     if not any(news.values()):
         return [
             f"No newer studies: the selection is the same at revision {verdict.latest_revision}."

@@ -10,9 +10,8 @@ from metaprior.common.errors import counted, listed
 if TYPE_CHECKING:
     import pandas as pd
 
-MOST_COLUMNS = 60
-EXAMPLES = 3
-EXAMPLE_CHARACTERS = 20
+MOST_COLUMNS, EXAMPLES, EXAMPLE_CHARACTERS = 60, 3, 20
+"""The columns fit on a screen, and each one's examples on a line."""
 
 
 def without_formula(table: "pd.DataFrame", context: typer.Context) -> str:
@@ -32,11 +31,11 @@ def without_formula(table: "pd.DataFrame", context: typer.Context) -> str:
     formula, remark = suggested(table)
     if formula is None:
         examples = "'est(y, se) ~ 1', 'p(events, n) ~ 1' or 'log(y) ~ 1 + (1|source)'"
-        return "\n".join(
-            [*lines, "", f"Their names suggest no formula. Write one like {examples}."]
-        )
-    command = shlex.join(["metaprior", "predict", *_given(context), "--formula", formula])
-    return "\n".join([*lines, "", "Their names suggest:", "", f"  {command}", "", remark]).strip()
+        lines += ["", f"Their names suggest no formula. Write one like {examples}."]
+    else:
+        command = shlex.join(["metaprior", "predict", *_given(context), "--formula", formula])
+        lines += ["", "Their names suggest:", "", f"  {command}", "", remark]
+    return "\n".join(lines).strip()
 
 
 def _given(context: typer.Context) -> list[str]:
@@ -48,7 +47,7 @@ def _given(context: typer.Context) -> list[str]:
         if parameter.name == "source" or value in (None, parameter.default):
             continue
         for each in value if isinstance(value, list | tuple) else [value]:
-            words += (
-                [parameter.opts[0]] if isinstance(each, bool) else [parameter.opts[0], str(each)]
-            )
+            words.append(parameter.opts[0])
+            if not isinstance(each, bool):
+                words.append(str(each))
     return words
