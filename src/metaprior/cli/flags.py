@@ -31,7 +31,8 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON."
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command each field of its dataclass parameters as a flag. Typer has no such groups."""
-    groups, flat = {}, []
+    groups: dict[str, type] = {}
+    flat: list[inspect.Parameter] = []
     for name, parameter in inspect.signature(command, eval_str=True).parameters.items():
         if is_dataclass(parameter.annotation) and isinstance(parameter.annotation, type):
             groups[name] = parameter.annotation

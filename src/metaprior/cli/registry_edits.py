@@ -134,7 +134,7 @@ def _quantiles(prior: "mp.Prior") -> dict[str, float]:
 
 
 def _summary(prior: "mp.Prior") -> str:
-    from metaprior.priors.distributions.text import figure
+    from metaprior.common.number_formats import figure
 
     low, median, high = (figure(value) for value in prior.ppf(QUANTILES))
     units = f" {prior.units}" if prior.units else ""

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from metaprior.checks.check import Check, is_cheap
+from metaprior.common.number_formats import figure
 from metaprior.formula import description
 from metaprior.model import Fit
 from metaprior.prediction.marginals import sd_quantiles
 from metaprior.priors.distributions.links import IDENTITY, LOG, LOGIT
-from metaprior.priors.distributions.text import figure
 from metaprior.priors.prior import Prior
 
 QUANTILES = (0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975)

@@ -123,7 +123,7 @@ def _are_numbers(name: str, column: pd.Series, reading: Reading) -> bool:
     if text.any() or np.isinf(values).any() or _are_codes(name, column, values):
         return False
     # Placeholders of several kinds, with no number among them, may be levels.
-    return not np.isnan(values).all() or ambiguous.any() or column.iloc[:SAMPLE].nunique() <= 1
+    return bool((~np.isnan(values) | ambiguous).any()) or column.iloc[:SAMPLE].nunique() <= 1
 
 
 def _are_codes(name: str, column: pd.Series, values: np.ndarray) -> bool:

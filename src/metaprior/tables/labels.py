@@ -10,6 +10,7 @@ import pandas as pd
 
 from metaprior.common.arrays import Integers
 from metaprior.common.errors import MetapriorError, listed, suggestion
+from metaprior.common.number_formats import exact_figure
 
 # Only these are made plain: NFKC everywhere would also turn m² into m2.
 _FULL_WIDTH = re.compile("[\uff01-\uff5e]+")
@@ -77,7 +78,7 @@ def require_distinct_names(columns: Iterable[Hashable]) -> None:
 
 def text_of(cell: object) -> str:
     """A whole number is written alike whether or not blanks made its column one of floats."""
-    return repr(cell).removesuffix(".0") if type(cell) is float else str(cell)
+    return exact_figure(cell) if type(cell) is float else str(cell)
 
 
 def values_of(given: object) -> list:

@@ -77,14 +77,13 @@ def pooled_rows(
     judged = _by_label(table)
     levels = np.flatnonzero(signs == Sign.LEVEL).tolist()
     sums = [row for row in levels if judged[row]]
-    if len(sums) < len(levels):
+    if 0 < len(sums) < len(levels):
         # Some studies give only both sexes together, so the user must choose among the levels.
         judged |= dict.fromkeys(sums, False)
-        if sums:
-            notes.append(
-                f"The sums of other rows are in {table.names(sums)}, under a level that studies "
-                "have too. Choose levels, as with --where, so that nothing counts twice."
-            )
+        notes.append(
+            f"The sums of other rows are in {table.names(sums)}, under a level that studies "
+            "have too. Choose levels, as with --where, so that nothing counts twice."
+        )
     pooled = np.zeros(len(signs), dtype=bool)
     pooled[[row for row, judgement in judged.items() if judgement]] = True
     while found := _by_figures(table, pooled, sums):
@@ -137,9 +136,8 @@ def _require_no_doubt(table: _Evidence, judged: Mapping[int, Judgement]) -> None
         return
     row, label = doubts[0], table.label(doubts[0]).lower()
     sure = sorted(row for row, judgement in judged.items() if judgement is True)
-    without, with_it = (
-        ",".join(map(str, table.numbers[rows])) for rows in (sorted(sure + doubts), sure)
-    )
+    without = ",".join(map(str, table.numbers[sorted(sure + doubts)]))
+    with_it = ",".join(map(str, table.numbers[sure]))
     called = f"is called {label!r}" if label else "has no name"
     also = f" So may {table.names(doubts[1:])}." if doubts[1:] else ""
     raise MetapriorError(
@@ -204,7 +202,8 @@ def _judge_worded(table: _Evidence, row: int, marked: np.ndarray) -> Judgement:
             return True
         if (not acronym or len(others) > 1) and figures.shares_matched(row, others, acronym) > 0.5:
             return True
-    if acronym and len(others := np.flatnonzero(~marked)):
+    others = np.flatnonzero(~marked)
+    if acronym and len(others):
         usual = ~np.isnan(figures.values[others]).any(axis=0)
         complete = not np.isnan(figures.values[row, usual]).any()
         if complete and not figures.nearly_sums(row, others):
@@ -240,9 +239,7 @@ def _judge_suspect(table: _Evidence, row: int, marked: np.ndarray) -> Judgement:
     return judgement
 
 
-def _by_figures(
-    table: _Evidence, pooled: np.ndarray, known_sums: list[int]
-) -> dict[int, Judgement]:
+def _by_figures(table: _Evidence, pooled: np.ndarray, summing: list[int]) -> dict[int, Judgement]:
     """Among the other rows, those that nothing but their figures shows to pool the rest."""
     figures, rows = table.figures, np.flatnonzero(~pooled)
     if len(rows) < 3 or not figures.names:
@@ -252,7 +249,7 @@ def _by_figures(
         sums += [*_subtotals(figures, run), *_subtotals(figures, run[::-1])]
     found: dict[int, Judgement] = {}
     for chance, row, terms in sorted(sums, reverse=True):
-        if row not in known_sums and chance < (NAMED_DOUBTFUL if terms > 2 else PAIR_DOUBTFUL):
+        if row not in summing and chance < (NAMED_DOUBTFUL if terms > 2 else PAIR_DOUBTFUL):
             found[row] = True if chance < NAMED_SURE else "has the sums of other rows"
     if found:
         return found

@@ -100,12 +100,13 @@ def _pairs(node: Any) -> dict[str, Any]:
     return pairs
 
 
-def _strings(node: Any) -> list[str]:
-    return [] if node is None else [(s.value or b"").decode(errors="replace") for s in node.value]
+def _attribute(node: Any, name: str) -> list[str]:
+    found = _pairs(node.attributes).get(name)
+    return [] if found is None else [(s.value or b"").decode(errors="replace") for s in found.value]
 
 
 def _is_frame(node: Any) -> bool:
-    return "data.frame" in _strings(_pairs(node.attributes).get("class"))
+    return "data.frame" in _attribute(node, "class")
 
 
 def _only_frame(root: Any, name: str | None) -> Any:
@@ -114,9 +115,7 @@ def _only_frame(root: Any, name: str | None) -> Any:
         return root
     objects = _pairs(root)
     if root.info.type.name == "VEC":
-        objects = dict(
-            zip(_strings(_pairs(root.attributes).get("names")), root.value, strict=False)
-        )
+        objects = dict(zip(_attribute(root, "names"), root.value, strict=False))
     frames = {key: node for key, node in objects.items() if _is_frame(node)}
     if not frames:
         raise MetapriorError("It holds no data frame. Save the studies as one, with saveRDS().")
@@ -148,9 +147,8 @@ def _frame(columns: Mapping[str, Any], attributes: Mapping[str, Any]) -> pd.Data
 
 def _is_vector(cells: Any) -> bool:
     # scale() gives a matrix of one column.
-    return getattr(cells, "ndim", 0) == 1 or (
-        not isinstance(cells, pd.DataFrame) and getattr(cells, "shape", ())[1:] == (1,)
-    )
+    shape = getattr(cells, "shape", ())
+    return len(shape) == 1 or (shape[1:] == (1,) and not isinstance(cells, pd.DataFrame))
 
 
 def _column(cells: Any) -> pd.Series:
