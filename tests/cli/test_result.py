@@ -55,3 +55,9 @@ def test_a_check_that_fails_does_not_cost_the_prior(monkeypatch):
 )
 def test_cheapness_follows_from_the_model(formula, count, cheap):
     assert is_cheap(model(formula, studies(np.random.default_rng(0), count)).fit()) == cheap
+
+
+def test_the_sections_have_their_headings():
+    lines = printed(*BCG).split("\n\n")[-1].splitlines()
+    headings = [line.split()[0] for line in lines if not line.startswith(" ")]
+    assert headings == ["Pooled", "Spread", "Assumes", "Checks", "Method", "Cite"]

@@ -59,7 +59,7 @@ def as_text(fit: Fit, prior: Prior, basis: list[str]) -> str:
     sections = {
         "Basis": basis,
         "Pooled": [f"{description.pooled(spec)}{sources.origin(', from')}."],
-        "DataScale": [_spread(fit, key, units) for key in spec.sds],
+        "Spread": [_spread(fit, key, units) for key in spec.sds],
         "Assumes": [description.assumption(spec), f"Model: {sources.formula}", f"Priors: {priors}"],
         "Checks": _check_text(_check_or_excuse(fit)),
         "Method": [fit.engine],
