@@ -8,8 +8,8 @@ import pytest
 from scipy import integrate, special
 
 import metaprior as mp
-from metaprior.bridge.scores import NormalScores
 from metaprior.priors.distributions.links import IDENTITY, LINKS
+from metaprior.priors.exports.pymc_transforms import NormalScores
 
 ROBUST = "0.8*Normal(16, 1) + 0.2*Normal(16, 5)"
 SPIKE = "0.8*Normal(0, 0.02) + 0.2*Normal(0, 2)"

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from metaprior import MetapriorError
-from metaprior.priors.operations.elicit import elicit
+from metaprior.priors.elicit import elicit
 
 FAMILIES = ["Normal", "StudentT", "LogNormal", "Gamma", "Beta"]
 

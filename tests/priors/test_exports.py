@@ -7,9 +7,9 @@ import pytest
 from scipy import stats
 
 from metaprior import MetapriorError, Prior
-from metaprior.priors.exports import TARGETS
 from metaprior.priors.exports.ednajoint import P10, PHI
 from metaprior.priors.exports.production import JABBA, SPICT, SPICT_IN_A_YEAR
+from metaprior.priors.exports.targets import TARGETS
 from metaprior.priors.sources import Sources
 
 FIXTURE = Prior("LogNormal", mu=np.log(0.2), sigma=0.5)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import metaprior as mp
-from metaprior.priors.operations.replay import replay
+from metaprior.priors.replay import replay
 from metaprior.priors.storage import prior_from_dict, prior_to_dict
 
 HERE = Path(__file__).parent
@@ -36,7 +36,7 @@ def as_format_1(prior, **sources):
     fields = prior_to_dict(prior)
     del fields["link_given"], fields["sources"]["held"], fields["sources"]["first_format"]
     fields["sources"] |= sources
-    return prior_from_dict(fields)
+    return prior_from_dict(fields, mp.Prior)
 
 
 def test_a_file_of_format_1_opens_whole():
@@ -70,12 +70,44 @@ def test_a_file_of_format_2_opens_whole():
     assert (saved.sources.first_format, saved.link_given) == (2, True)
 
 
+def test_a_file_of_format_3_opens_whole():
+    saved = mp.Prior.load(HERE / "saved-version-3.json")
+    again = assert_follows(saved, STUDIES)
+    assert saved.sources.held == again.sources.held == 310
+    assert (saved.sources.first_format, saved.observation_unit) == (3, "exposure")
+
+
+@pytest.mark.parametrize(
+    ("name", "unit"),
+    [("1", None), ("1-counts", "patients"), ("2", "patients"), ("2-rate", "exposure")],
+)
+def test_an_old_file_gets_its_unit_from_its_formula_and_keeps_it(name, unit, tmp_path):
+    old = mp.Prior.load(HERE / f"saved-version-{name}.json")
+    old.save(tmp_path / "again.json")
+    again = mp.Prior.load(tmp_path / "again.json")
+    assert old.observation_unit == again.observation_unit == unit
+    assert again.sources == old.sources
+
+
+def test_a_rate_of_format_2_is_worth_what_it_was():
+    saved = mp.Prior.load(HERE / "saved-version-2-rate.json")
+    assert_follows(saved, STUDIES)
+    assert repr(saved.effective_sample_size()) == "60.6 units of exposure (ELIR, rate scale)"
+
+
+def test_in_format_3_the_formula_does_not_decide_the_unit():
+    fields = json.loads((HERE / "saved-version-3.json").read_text())
+    assert prior_from_dict(fields | {"observation_unit": None}, mp.Prior).observation_unit is None
+    with pytest.raises(mp.MetapriorError, match="not 'fish'"):
+        prior_from_dict(fields | {"observation_unit": "fish"}, mp.Prior)
+
+
 @pytest.mark.parametrize("file", sorted(HERE.glob("saved-version-1*.json")), ids=lambda f: f.name)
 def test_migration_keeps_the_numbers_and_happens_once(file, tmp_path):
     migrated = mp.Prior.load(file)
     migrated.save(tmp_path / "again.json")
     old, new = (json.loads(path.read_text()) for path in (file, tmp_path / "again.json"))
-    assert new["version"] == 2
+    assert new["version"] == 3
     assert all(new[key] == old[key] for key in set(old) - {"version", "metaprior", "sources"})
     assert mp.Prior.load(tmp_path / "again.json").sources == migrated.sources
     assert migrated.robustify(sigma=0.1).sources.first_format == 1

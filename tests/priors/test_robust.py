@@ -22,7 +22,17 @@ def test_the_default_vague_part_never_narrows_the_interval(long_t, seed):
     prior, sigma = [
         (long_t("identity", centre, spread, nu), sigma),
         (long_t("log", centre, spread, nu), sigma * np.exp(centre)),
-        (long_t("log", centre, spread, nu, sources=Sources("rate(events, days) ~ 1")), None),
+        (
+            long_t(
+                "log",
+                centre,
+                spread,
+                nu,
+                sources=Sources("rate(events, days) ~ 1"),
+                observation_unit="exposure",
+            ),
+            None,
+        ),
         (Prior(f"Gamma({spread * 3}, {10 ** rng.uniform(0, 4)})"), None),
         (Prior(f"LogitNormal({centre}, {3 + spread})"), None),
         (Prior(f"Uniform(0, {spread + 1})"), sigma),

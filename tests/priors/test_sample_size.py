@@ -31,7 +31,9 @@ def test_long_mixtures_against_closed_forms(long_normal, mu, sd):
     expected = (2 + inverse + np.exp(sd**2 / 2 + mu)) / sd**2
     probability = long_normal("logit", mu, sd)
     assert probability.effective_sample_size() == pytest.approx(expected, rel=1e-6)
-    rate = long_normal("log", mu, sd, sources=Sources("rate(events, days) ~ 1"))
+    rate = long_normal(
+        "log", mu, sd, sources=Sources("rate(events, days) ~ 1"), observation_unit="exposure"
+    )
     assert rate.effective_sample_size() == pytest.approx(inverse / sd**2, rel=1e-6)
     assert rate.effective_sample_size().unit == "units of exposure"
     for method in ("elir", "moment"):

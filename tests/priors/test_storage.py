@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from metaprior import MetapriorError, Prior
-from metaprior.priors.operations.replay import replay
+from metaprior.priors.replay import replay
 from metaprior.priors.sources import Sources
 from metaprior.priors.storage import prior_to_dict
 
@@ -64,7 +64,7 @@ def test_other_steps_are_refused(step):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 2', '"version": 3', "upgrade metaprior"),
+        ('"version": 3', '"version": 4', "upgrade metaprior"),
         ('"kind": "prior"', '"kind": "pilot"', "holds a 'pilot'"),
         ('"format": "metaprior"', '"format": "other"', "neither"),
         ("[0.8, 0.2]", "[0.8, 0.3]", "sum to 1.1"),

@@ -8,8 +8,9 @@ import numpy as np
 
 from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError
+from metaprior.priors.base import require_support
 from metaprior.priors.distributions.links import CLOGLOG, IDENTITY, LOG, LOGIT, Link
-from metaprior.priors.prior import Prior, require_support
+from metaprior.priors.prior import BambiOrigin, Prior
 
 UNLIKE_SDS = 3.0
 """A moderator's 0 is unlike the studies once it is outside them, this many SDs from their mean."""
@@ -17,21 +18,9 @@ PLAUSIBLE = 0.001
 """A value is plausible under a prior that has this much on each side of it."""
 
 
-@dataclass(frozen=True, eq=False)
-class Origin:
-    """What `Prior.to_bambi` made a bambi.Prior from."""
-
-    prior: Prior
-    scale: Link
-    stated: bool
-    """Whether the user named the scale."""
-    text: str
-    """The bambi.Prior as it was made. It can be changed in place."""
-
-
-def origin_of(value: object) -> Origin | None:
+def origin_of(value: object) -> BambiOrigin | None:
     origin = getattr(value, "origin", None)
-    return origin if isinstance(origin, Origin) and origin.text == str(value) else None
+    return origin if isinstance(origin, BambiOrigin) and origin.text == str(value) else None
 
 
 @dataclass(frozen=True)
@@ -62,7 +51,11 @@ def level_for(
 
 
 def scale_for(
-    key: str, prior: Prior, link: Link, origin: Origin | None = None, level: Level | None = None
+    key: str,
+    prior: Prior,
+    link: Link,
+    origin: BambiOrigin | None = None,
+    level: Level | None = None,
 ) -> Link:
     """The scale to which a Prior is carried when it is given for the coefficient `key`."""
     if key == "Intercept":
@@ -79,7 +72,9 @@ def scale_for(
     return scale
 
 
-def _intercept_scale(prior: Prior, link: Link, origin: Origin | None, level: Level | None) -> Link:
+def _intercept_scale(
+    prior: Prior, link: Link, origin: BambiOrigin | None, level: Level | None
+) -> Link:
     if origin and not link.holds(prior.support()):
         # It is not for the outcome itself, but perhaps for its odds, its hazard or its log.
         if origin.stated or origin.scale is not IDENTITY:
@@ -97,7 +92,7 @@ def _intercept_scale(prior: Prior, link: Link, origin: Origin | None, level: Lev
 
 
 def _slope_scale(
-    key: str, prior: Prior, link: Link, origin: Origin | None, *, is_slope: bool
+    key: str, prior: Prior, link: Link, origin: BambiOrigin | None, *, is_slope: bool
 ) -> Link:
     scale = origin.scale if origin else IDENTITY
     if origin and origin.stated:

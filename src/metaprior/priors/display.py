@@ -4,17 +4,18 @@ from html import escape
 
 import numpy as np
 
+from metaprior.common.number_formats import figure
+from metaprior.priors.base import BasePrior, title_of
 from metaprior.priors.distributions import text
-from metaprior.priors.prior import Prior
 
 WIDTH, HEIGHT, MARGIN = 360, 90, 30
 _CELLS = 150
 _LEVELS = np.array([0.005, 0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975, 0.995])
 
 
-def as_html(prior: Prior) -> str:
+def as_html(prior: BasePrior) -> str:
     quantiles = prior.ppf(_LEVELS)
-    shown = [text.figure(value, quantiles[5] - quantiles[3]) for value in quantiles]
+    shown = [figure(value, quantiles[5] - quantiles[3]) for value in quantiles]
     units = f" {prior.units}" if prior.units else ""
     rows = [
         ("Median", shown[4] + units),
@@ -34,17 +35,16 @@ def as_html(prior: Prior) -> str:
         for name, value in rows
         if value
     )
-    title = f"Prior for {prior.quantity}" if prior.quantity else "Prior"
     # The classes keep a notebook from reading a user's dollar signs as mathematics.
     return (
         f'<div class="tex2jax_ignore mathjax_ignore" style="max-width:48em">'
-        f"<strong>{escape(title)}</strong>{_picture(prior, quantiles, shown)}"
+        f"<strong>{escape(title_of(prior))}</strong>{_picture(prior, quantiles, shown)}"
         f"<table>{table}</table></div>"
     )
 
 
 @np.errstate(all="ignore")
-def _picture(prior: Prior, quantiles: np.ndarray, shown: list[str]) -> str:
+def _picture(prior: BasePrior, quantiles: np.ndarray, shown: list[str]) -> str:
     """The density over the 99% interval, with marks at the median and the 95% interval's ends."""
     span = quantiles[-1] - quantiles[0]
     if not 0 < span < np.inf:

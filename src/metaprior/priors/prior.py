@@ -1,172 +1,51 @@
 """The Prior: a distribution in natural units that knows its link, units and sources."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-from numpy.typing import ArrayLike
-
-from metaprior.common.arguments import numbers, probabilities
-from metaprior.common.arrays import Floats, Seed
-from metaprior.common.errors import MetapriorError
-from metaprior.priors.distributions import text
-from metaprior.priors.distributions.distribution import Distribution
-from metaprior.priors.distributions.links import IDENTITY, Link, link_for, link_named
-from metaprior.priors.sources import Sources
+from metaprior.common.files import Where
+from metaprior.priors import display, storage
+from metaprior.priors.base import BasePrior, require_support
+from metaprior.priors.distributions.links import IDENTITY, Link
+from metaprior.priors.exports import libraries, targets
+from metaprior.priors.operations.approximation import approximate
+from metaprior.priors.operations.conflict import Conflict, conflict
+from metaprior.priors.operations.predictive import PredictedCounts, predictive
+from metaprior.priors.operations.robust import robustify
+from metaprior.priors.operations.sample_size import SampleSize, effective_sample_size
+from metaprior.priors.operations.updating import update
 
 if TYPE_CHECKING:
-    from os import PathLike
-
     import bambi
     from pytensor.tensor import TensorVariable
 
-    from metaprior.priors.distributions.approximation_error import Loss
-    from metaprior.priors.operations.conflict import Conflict
-    from metaprior.priors.operations.predictive import Counts
-    from metaprior.priors.operations.sample_size import SampleSize
-
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
-class Prior:
+class Prior(BasePrior):
     """What is known about one quantity, in its natural units.
 
     Write one as text, `Prior("0.8*Beta(19, 58) + 0.2*Beta(1, 1)")`, or by name,
     `Prior("Beta", alpha=1, beta=20)`; or get one from `Fit.predict_prior`. Names and argument
     order are PyMC's, and the methods that SciPy also has mean what they do there.
+
+    Examples:
+        >>> prior = mp.Prior("Beta(2, 8)")
+        >>> prior
+        Prior: median 0.180, 95% interval 0.0281 to 0.482 (Beta(2, 8))
     """
-
-    distribution: Distribution
-    link: str
-    """The scale on which the quantity is modelled."""
-    link_given: bool
-    """Whether a model or the user chose `link`. If not, it only suits the prior's range."""
-    units: str | None
-    quantity: str | None
-    sources: Sources
-    notes: tuple[str, ...]
-    """What a reader should know about how this prior came about."""
-    observation_unit: str | None
-    """What the studies counted events in: "patients", "exposure", or None for estimates."""
-    observation_sd: float | None
-    """The SD of one observation, which stands in wherever `sigma` is left out."""
-    loss: Loss | None
-    """What `approximate` lost in making this prior."""
-
-    def __init__(
-        self,
-        distribution: str | Distribution,
-        /,
-        *,
-        link: str | None = None,
-        link_given: bool = True,
-        units: str | None = None,
-        quantity: str | None = None,
-        sources: Sources = Sources(),  # noqa: B008 (immutable)
-        notes: tuple[str, ...] = (),
-        observation_unit: str | None = None,
-        observation_sd: float | None = None,
-        loss: Loss | None = None,
-        **parameters: float,
-    ) -> None:
-        if isinstance(distribution, str) and parameters:
-            distribution = Distribution((text.component(distribution, (), parameters),))
-        elif isinstance(distribution, str):
-            distribution = text.parse(distribution)
-        elif not isinstance(distribution, Distribution):
-            raise MetapriorError(
-                f"Write a prior as text, like 'Beta(1, 20)', not {distribution!r}."
-            )
-        if not distribution.proper:
-            raise MetapriorError(
-                f"{text.written(distribution)} is improper, so it cannot be a Prior. "
-                "Pass it as plain text in a model's `priors`."
-            )
-        own = distribution.parts[0].scale
-        if link is None:
-            fits = own is not IDENTITY and own.holds(distribution.support)
-            link = (own if fits else link_for(distribution.support)).name
-            link_given = False
-        elif link != own.name or len(distribution.parts) > 1:
-            require_support(distribution, link)
-        # The dataclass is frozen, so its fields go straight into the instance.
-        vars(self).update(
-            distribution=distribution,
-            link=link,
-            link_given=link_given,
-            units=units,
-            quantity=quantity,
-            sources=sources,
-            notes=notes,
-            observation_unit=observation_unit,
-            observation_sd=observation_sd,
-            loss=loss,
-        )
-
-    def replace(self, **changes: Any) -> Prior:
-        """A copy with other values for some fields."""
-        fields = vars(self) | changes
-        if "link" in changes and "link_given" not in changes:
-            fields["link_given"] = True
-        return Prior(fields.pop("distribution"), **fields)
-
-    def logpdf(self, x: ArrayLike) -> Floats:
-        return self.distribution.logpdf(numbers(x))[()]
-
-    def pdf(self, x: ArrayLike) -> Floats:
-        return np.exp(self.logpdf(x))
-
-    def cdf(self, x: ArrayLike) -> Floats:
-        return self.distribution.cdf(numbers(x))[()]
-
-    def sf(self, x: ArrayLike) -> Floats:
-        """The probability above `x`."""
-        return self.distribution.sf(numbers(x))[()]
-
-    def ppf(self, q: ArrayLike) -> Floats:
-        """Quantiles."""
-        return self.distribution.ppf(probabilities(q))[()]
-
-    def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Seed = None) -> Floats:
-        """Random draws."""
-        shape = () if size is None else size
-        draws = self.distribution.draw(int(np.prod(shape)), np.random.default_rng(random_state))
-        return draws.reshape(shape)[()]
-
-    def mean(self) -> float:
-        """The mean: inf where it is infinite, nan where it is undefined."""
-        return self.distribution.moments()[0]
-
-    def var(self) -> float:
-        return self.distribution.moments()[1]
-
-    def std(self) -> float:
-        """The SD, which a heavy-tailed prior for `tau` often leaves infinite."""
-        return float(np.sqrt(self.var()))
-
-    def median(self) -> float:
-        return float(self.ppf(0.5))
-
-    def interval(self, confidence: float = 0.95) -> tuple[float, float]:
-        """The central interval with this probability."""
-        level = float(probabilities(confidence))
-        low, high = self.ppf([(1 - level) / 2, (1 + level) / 2])
-        return float(low), float(high)
-
-    def support(self) -> tuple[float, float]:
-        return self.distribution.support
 
     def approximate(
         self, family: str | None = None, components: int | None = None, *, tolerance: float = 0.01
-    ) -> Prior:
+    ) -> Self:
         """A short mixture of "Normal", "LogNormal", "Beta", "Gamma" or "StudentT" components.
 
         It has the fewest components that keep the quantiles from 2.5% to 97.5% within `tolerance`
         of the 95% interval's width, unless `components` is given. Its `loss` says what was lost.
-        """
-        from metaprior.priors.operations.approximation import approximate
 
+        Examples:
+            >>> round(prior.approximate("LogNormal", components=1).median(), 2)
+            0.16
+        """
         return approximate(self, family, components, tolerance)
 
     def effective_sample_size(
@@ -185,47 +64,58 @@ class Prior:
 
         The default is ELIR, unless that diverges, the density does not vanish at a bound, or it
         exceeds what the studies held. The result then names the method that it used.
-        """
-        from metaprior.priors.operations.sample_size import effective_sample_size
 
+        Examples:
+            >>> prior.effective_sample_size()
+            10.0 patients (ELIR, probability scale)
+        """
         return effective_sample_size(self, method, sigma, unit, scale)
 
     def robustify(
-        self, weight: float = 0.2, vague: Prior | str | None = None, sigma: float | None = None
-    ) -> Prior:
+        self, weight: float = 0.2, vague: "Prior | str | None" = None, sigma: float | None = None
+    ) -> Self:
         """Give `weight` to a vague prior, in case the new study is unlike the old ones.
 
         By default that is Beta(1, 1) for a probability, and otherwise one observation's worth at
         the prior's centre; for a measurement, `sigma` is the SD of one observation. Where that
         would be narrower than the prior itself, it is widened.
-        """
-        from metaprior.priors.operations.robust import robustify
 
+        Examples:
+            >>> prior.robustify(0.1)
+            Prior: median 0.190, 95% interval 0.0279 to 0.751 (0.9*Beta(2, 8) + 0.1*Beta(1, 1))
+        """
         return robustify(self, weight, vague, sigma)
 
-    def update(self, **data: float) -> Prior:
+    def update(self, **data: float) -> Self:
         """The posterior, given `events=, n=` or `events=, exposure=` or `estimate=, se=`.
 
         An estimate is always in natural units. With `se` its error is normal in those units; with
         `log_se`, `logit_se`, `probit_se` or `cloglog_se` in its place, on that scale.
-        """
-        from metaprior.priors.operations.updating import update
 
+        Examples:
+            >>> prior.update(events=3, n=20)
+            Prior: median 0.159, 95% interval 0.0585 to 0.317 (Beta(5, 25))
+        """
         return update(self, data)
 
     def conflict(self, **data: float) -> Conflict:
-        """Whether data, given as for `update`, are at odds with this prior."""
-        from metaprior.priors.operations.conflict import conflict
+        """Whether data, given as for `update`, are at odds with this prior.
 
+        Examples:
+            >>> bool(prior.conflict(events=15, n=20))
+            True
+        """
         return conflict(self, data)
 
-    def predictive(self, **size: float) -> Counts | Prior:
+    def predictive(self, **size: float) -> PredictedCounts | Self:
         """The new study's future data: its events in `n=` or in `exposure=`, or its estimate.
 
         For an estimate give its error as for `update`: `se=` in natural units, or `log_se=`.
-        """
-        from metaprior.priors.operations.predictive import predictive
 
+        Examples:
+            >>> prior.predictive(n=20)
+            Events in 20 trials: median 3, 95% interval 0 to 11
+        """
         return predictive(self, size)
 
     def export(self, target: str, name: str | None = None) -> str:
@@ -234,81 +124,95 @@ class Prior:
         `name` is the parameter's name there; "stan:p" says the same as `name="p"`. A prior
         whose `quantity` or `units` say that it is for something else is not written as a
         parameter of JABBA, SPiCT or eDNAjoint.
+
+        Examples:
+            >>> prior.export("jags", name="p").splitlines()[-3:]
+            ['model {', '  p ~ dbeta(2, 8)', '}']
         """
-        from metaprior.priors.exports import export
+        return targets.export(self, target, name)
 
-        return export(self, target, name)
+    def save(self, path: Where) -> None:
+        """Write the prior and its sources as JSON, at full precision.
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the prior and its sources as JSON, at full precision."""
-        from metaprior.priors.storage import save
+        Examples:
+            >>> prior.save("prior.json")
+        """
+        storage.save(self, path)
 
-        save(self, path)
+    @classmethod
+    def load(cls, path: Where) -> Self:
+        """Read a file from `save`, or from RBesT's `write_mix_json`.
 
-    @staticmethod
-    def load(path: str | PathLike[str]) -> Prior:
-        """Read a file from `save`, or from RBesT's `write_mix_json`."""
-        from metaprior.priors.storage import load
-
-        return load(path)
+        Examples:
+            >>> prior.save("prior.json")
+            >>> mp.Prior.load("prior.json").mean()
+            0.2
+        """
+        return storage.load(path, cls)
 
     def to_scipy(self) -> Any:
-        """The exact prior as a frozen `scipy.stats` distribution."""
-        from metaprior.priors.exports.libraries import to_scipy
+        """The exact prior as a frozen `scipy.stats` distribution.
 
-        return to_scipy(self.distribution)
+        Examples:
+            >>> prior.to_scipy().args
+            (2.0, 8.0)
+        """
+        return libraries.to_scipy(self.distribution)
 
     def to_preliz(self) -> Any:
-        """A PreliZ distribution; a long mixture is approximated, with a warning of the loss."""
-        from metaprior.priors.exports.libraries import to_preliz
+        """A PreliZ distribution; a long mixture is approximated, with a warning of the loss.
 
-        return to_preliz(self)
+        Examples:
+            >>> float(prior.to_preliz().alpha)
+            2.0
+        """
+        return libraries.to_preliz(self)
 
-    def to_bambi(self, link: str | None = None) -> bambi.Prior:
+    def to_bambi(self, link: str | None = None) -> "bambi.Prior":
         """This prior for a parameter on the scale `link`.
 
         By default that is the link that the prior was given, by a model or by you. One that was
         given none stays in natural units.
+
+        Examples:
+            >>> print(prior.to_bambi("logit").name)
+            logit(Beta(2, 8))
         """
-        from metaprior.bridge.priors import from_prior
+        from metaprior.priors.exports.pymc_variables import bambi_prior
 
         usual = self.link if self.link_given else IDENTITY.name
         scale = require_support(self.distribution, link or usual)
-        return from_prior(self, scale, stated=link is not None)
+        made = bambi_prior(self.distribution, scale)
+        made.origin = BambiOrigin(self, scale, stated=link is not None, text=str(made))
+        return made
 
-    def to_pymc(self, name: str) -> TensorVariable:
-        """A variable in natural units, in the PyMC model that is open."""
-        from metaprior.bridge.priors import pymc_variable
+    def to_pymc(self, name: str) -> "TensorVariable":
+        """A variable in natural units, in the PyMC model that is open.
+
+        Examples:
+            >>> import pymc as pm
+            >>> with pm.Model():
+            ...     prior.to_pymc("p").name
+            'p'
+        """
+        from metaprior.priors.exports.pymc_variables import pymc_variable
 
         return pymc_variable(name, self.distribution)
 
     def _repr_html_(self) -> str:
-        from metaprior.priors.display import as_html
-
-        return as_html(self)
-
-    def __repr__(self) -> str:
-        quantiles = self.ppf([0.025, 0.5, 0.975])
-        low, median, high = (text.figure(q, quantiles[2] - quantiles[0]) for q in quantiles)
-        subject = f" for {self.quantity}" if self.quantity else ""
-        units = f" {self.units}" if self.units else ""
-        return (
-            f"Prior{subject}: median {median}{units}, 95% interval {low} to {high}{units} "
-            f"({text.described(self.distribution)})"
-        ) + (f"\n{self.loss}" if self.loss else "")
+        return display.as_html(self)
 
 
-def require_support(distribution: Distribution, link: str) -> Link:
-    """The link of this name, if the whole distribution has a place on its scale."""
-    scale = link_named(link)
-    if not scale.holds(distribution.support):
-        (low, high), (least, most) = distribution.support, scale.support
-        raise MetapriorError(
-            f"A prior on ({low:g}, {high:g}) cannot be carried to the {link} scale, which holds "
-            f"only values in ({least:g}, {most:g}). Use a prior with that range, or a model on "
-            "another scale."
-        )
-    return scale
+@dataclass(frozen=True, eq=False)
+class BambiOrigin:
+    """What `Prior.to_bambi` made a bambi.Prior from."""
+
+    prior: Prior
+    scale: Link
+    stated: bool
+    """Whether the user named the scale."""
+    text: str
+    """The bambi.Prior as it was made. It can be changed in place."""
 
 
 def as_prior(given: Prior | str) -> Prior:

@@ -9,7 +9,7 @@ from metaprior.common.errors import counted, listed
 type Scalar = str | int | float | bool | None
 type Selection = tuple[tuple[str, tuple[Scalar, ...]], ...]
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 """That of a saved prior."""
 PATIENTS, EXPOSURE = "patients", "exposure"
 
@@ -46,7 +46,7 @@ class Sources:
 
     @property
     def counted(self) -> str | None:
-        """What the studies counted events in: "patients", "exposure", or None for estimates."""
+        """TEMPORARY: use `Prior.observation_unit`."""
         call = re.match(r"[\s(]*(p|prop|proportion|rate)\s*\(", self.formula or "")
         if call is None:
             return None

@@ -13,34 +13,34 @@ from metaprior import __version__
 from metaprior.common import files
 from metaprior.common.arguments import positive
 from metaprior.common.errors import MetapriorError
+from metaprior.common.files import Where
+from metaprior.priors.base import BasePrior
 from metaprior.priors.distributions import text
 from metaprior.priors.distributions.approximation_error import Loss
 from metaprior.priors.distributions.distribution import Distribution, Tails
 from metaprior.priors.distributions.families import UNIFORM
 from metaprior.priors.distributions.links import link_named
 from metaprior.priors.distributions.mixture import Mixture
-from metaprior.priors.migration import from_format_1
-from metaprior.priors.prior import Prior
+from metaprior.priors.migration import from_format_1, from_format_2
 from metaprior.priors.sources import FORMAT_VERSION, Sources
 
 FORMAT = "metaprior"
 KIND = "prior"
 MOST_BYTES = 200 * 2**20
 
-type Where = files.Where
 type Document = dict[str, Any]
 
 
-def save(prior: Prior, path: Where) -> None:
+def save(prior: BasePrior, path: Where) -> None:
     write_document(path, KIND, prior_to_dict(prior), version=FORMAT_VERSION)
 
 
-def load(path: Where) -> Prior:
+def load[P: BasePrior](path: Where, cls: type[P]) -> P:
     document = read_document(path)
     with reading(path):
         if "meta" in document and "comp" in document:
-            return _from_rbest(document)
-        return prior_from_dict(of_kind(document, KIND, newest=FORMAT_VERSION))
+            return _from_rbest(document, cls)
+        return prior_from_dict(of_kind(document, KIND, newest=FORMAT_VERSION), cls)
 
 
 def write_document(path: Where, kind: str, body: Mapping[str, Any], version: int = 1) -> None:
@@ -94,13 +94,14 @@ def reading(path: Where) -> Iterator[None]:
         ) from None
 
 
-def prior_to_dict(prior: Prior) -> Document:
+def prior_to_dict(prior: BasePrior) -> Document:
     loss = prior.loss and asdict(prior.loss)
     return {
         "quantity": prior.quantity,
         "units": prior.units,
         "link": prior.link,
         "link_given": prior.link_given,
+        "observation_unit": prior.observation_unit,
         "observation_sd": prior.observation_sd,
         "notes": prior.notes,
         "loss": json.loads(json.dumps(loss), parse_constant=str),
@@ -109,10 +110,12 @@ def prior_to_dict(prior: Prior) -> Document:
     }
 
 
-def prior_from_dict(fields: Mapping[str, Any]) -> Prior:
+def prior_from_dict[P: BasePrior](fields: Mapping[str, Any], cls: type[P] | None = None) -> P:
     """A prior within another document has no version of its own, so the fields tell its format."""
+    if cls is None:  # TEMPORARY, with the default above, until pilots pass Prior.
+        from metaprior.priors.prior import Prior as cls
     sd = fields["observation_sd"]
-    prior = Prior(
+    prior = cls(
         distribution_from_dict(fields["distribution"]),
         link=link_named(fields["link"]).name,
         units=_typed(fields["units"], str | None),
@@ -124,7 +127,10 @@ def prior_from_dict(fields: Mapping[str, Any]) -> Prior:
     )
     if "first_format" not in fields["sources"]:
         return from_format_1(prior)
-    return prior.replace(link_given=_typed(fields["link_given"], bool))
+    prior = prior.replace(link_given=_typed(fields["link_given"], bool))
+    if "observation_unit" not in fields and prior.sources.first_format < 3:
+        return from_format_2(prior)
+    return prior.replace(observation_unit=fields["observation_unit"])
 
 
 def distribution_to_dict(distribution: Distribution) -> Document:
@@ -192,7 +198,7 @@ def _part(fields: Mapping[str, Any]) -> Mixture:
     return Mixture(family, table[0], tuple(table[1:]), scale)
 
 
-def _from_rbest(document: Document) -> Prior:
+def _from_rbest[P: BasePrior](document: Document, cls: type[P]) -> P:
     meta = document["meta"]
     names = {"betaMix": "Beta", "gammaMix": "Gamma", "normMix": "Normal"}
     name = next((names[kind] for kind in meta["class"] if kind in names), None)
@@ -208,7 +214,7 @@ def _from_rbest(document: Document) -> Prior:
         raise MetapriorError(f"Its weights sum to {part.weight:g}, not to 1.")
     sd = positive("sigma", meta["sigma"][0]) if meta.get("sigma") else None
     note = "RBesT used this prior with exponential data; here its data are events in an exposure."
-    return Prior(
+    return cls(
         Distribution((part.chosen(part.weights > 0).weighing(1),)),
         observation_sd=sd,
         notes=(note,) if meta.get("likelihood") == ["exp"] else (),

@@ -69,6 +69,11 @@ class Distribution:
         return sum(len(part.weights) for part in self.parts)
 
     @property
+    def weights(self) -> Floats:
+        """Those of all the components."""
+        return np.concatenate([part.weights for part in self.parts])
+
+    @property
     def proper(self) -> bool:
         return all(part.family.proper for part in self.parts)
 

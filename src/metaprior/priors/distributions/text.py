@@ -21,7 +21,7 @@ from metaprior.priors.distributions.families import (
     UNIFORM,
     Family,
 )
-from metaprior.priors.distributions.links import IDENTITY, LINKS
+from metaprior.priors.distributions.links import IDENTITY, LINKS, Link
 from metaprior.priors.distributions.mixture import Mixture
 
 MOST_CHARACTERS = 20_000
@@ -133,6 +133,14 @@ def described(distribution: Distribution) -> str:
         return written(distribution)
     names = " and ".join(dict.fromkeys(part.name for part in distribution.parts))
     return f"a mixture of {distribution.size:,} {names} components"
+
+
+def on_scale(distribution: Distribution, on: Link, *, exact: bool = False) -> str:
+    """The distribution of `on.forward(x)`: 'logit(Beta(2, 8))', or 'Normal(0, 1)' for a log."""
+    is_own = all(part.scale is on for part in distribution.parts)
+    shown = distribution.without_link() if is_own else distribution
+    inner = written(shown, None) if exact else described(shown)
+    return inner if is_own or on is IDENTITY else f"{on.name}({inner})"
 
 
 def _terms(node: ast.expr) -> Iterator[tuple[float, Mixture]]:

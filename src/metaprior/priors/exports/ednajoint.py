@@ -5,16 +5,16 @@ from scipy import special
 
 from metaprior.common.arguments import one_of
 from metaprior.common.errors import MetapriorError
+from metaprior.common.number_formats import figure
+from metaprior.priors.base import BasePrior
 from metaprior.priors.distributions.approximation_error import loss_between
 from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.distributions.families import NORMAL
-from metaprior.priors.distributions.links import LOG, LOGIT, link_named
-from metaprior.priors.distributions.text import figure
+from metaprior.priors.distributions.links import LOG, LOGIT
 from metaprior.priors.exports.parameters import Parameter, chosen
 from metaprior.priors.exports.shortening import as_one
 from metaprior.priors.exports.writing import heading, r_vector
 from metaprior.priors.operations.observation_unit import all_gamma
-from metaprior.priors.prior import Prior
 
 # It is the only probability that eDNAjoint takes, so a prior for any probability is meant for it.
 P10 = Parameter(
@@ -23,7 +23,7 @@ P10 = Parameter(
 PHI = Parameter("phi", "the overdispersion of counts", r"(over)?dispersion")
 
 
-def ednajoint(prior: Prior, name: str | None) -> list[str]:
+def ednajoint(prior: BasePrior, name: str | None) -> list[str]:
     by_name = {"p10": P10, "phi": PHI}
     named = by_name[one_of("eDNAjoint parameter", name, by_name)] if name else None
     wanted = chosen("eDNAjoint", prior, named, (P10, PHI))
@@ -31,7 +31,7 @@ def ednajoint(prior: Prior, name: str | None) -> list[str]:
     return _p10(prior) if parameter is P10 else _phi(prior)
 
 
-def _by_range(prior: Prior) -> Parameter:
+def _by_range(prior: BasePrior) -> Parameter:
     if LOGIT.holds(prior.support()):
         return P10
     if prior.median() < 1 and not all_gamma(prior):
@@ -41,13 +41,13 @@ def _by_range(prior: Prior) -> Parameter:
     return PHI
 
 
-def _phi(prior: Prior) -> list[str]:
+def _phi(prior: BasePrior) -> list[str]:
     gamma, loss = as_one(prior, "Gamma")
     remark = "A Gamma's shape and rate, for joint_model(family = 'negbin', phi_priors = ...)."
     return [*heading("#", prior, loss, remark), f"phi_priors <- {r_vector(*gamma)}"]
 
 
-def _p10(prior: Prior) -> list[str]:
+def _p10(prior: BasePrior) -> list[str]:
     """eDNAjoint reads a Beta, but uses the lognormal with the same mean and variance."""
     if prior.interval()[1] > 1:
         raise MetapriorError(
@@ -60,7 +60,7 @@ def _p10(prior: Prior) -> list[str]:
         low, high = prior.distribution.ppf([0.025, 0.975], LOG)
         mu, sigma = (low + high) / 2, (high - low) / 2 / special.ndtri(0.975)
         used = Distribution.of(NORMAL, mu, sigma, scale=LOG)
-        loss = loss_between(prior.distribution, used, link_named(prior.link))
+        loss = loss_between(prior.distribution, used, prior.scale)
     beta = _beta_like(mu, sigma)
     if not min(beta) > 0:
         raise MetapriorError(

@@ -5,10 +5,10 @@ from types import MappingProxyType
 
 import numpy as np
 
+from metaprior.priors.base import BasePrior
 from metaprior.priors.distributions.mixture import Mixture
 from metaprior.priors.exports.shortening import for_export
 from metaprior.priors.exports.writing import heading, number, r_vector
-from metaprior.priors.prior import Prior
 
 # Each family's distribution in JAGS, and its arguments from ours.
 DISTRIBUTIONS: Mapping[str, tuple[str, Callable[..., tuple]]] = MappingProxyType(
@@ -32,7 +32,7 @@ INVERSES = MappingProxyType(
 )
 
 
-def jags(prior: Prior, name: str | None) -> list[str]:
+def jags(prior: BasePrior, name: str | None) -> list[str]:
     name = name or "theta"
     short, loss = for_export(prior)
     if len(short.parts) == 1:

@@ -7,10 +7,10 @@ import numpy as np
 
 from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError
+from metaprior.priors.base import BasePrior
 from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.exports.shortening import for_export
 from metaprior.priors.operations.approximation import conjugate_shape
-from metaprior.priors.prior import Prior
 
 
 def to_scipy(distribution: Distribution) -> Any:
@@ -50,7 +50,7 @@ def to_scipy(distribution: Distribution) -> Any:
     return Exact(a=low, b=high, name="prior")()
 
 
-def to_preliz(prior: Prior) -> Any:
+def to_preliz(prior: BasePrior) -> Any:
     try:
         import preliz
     except ImportError:

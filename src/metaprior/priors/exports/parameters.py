@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from types import MappingProxyType
 
 from metaprior.common.errors import MetapriorError
-from metaprior.priors.prior import Prior
+from metaprior.priors.base import BasePrior
 
 PER_YEAR, MASS, NUMBER = "per year", "a mass", "a pure number"
 # The first pattern that fits gives the kind. Units that fit none say nothing.
@@ -67,7 +67,7 @@ class Parameter:
 
 
 def chosen(
-    program: str, prior: Prior, named: Parameter | None, known: Sequence[Parameter]
+    program: str, prior: BasePrior, named: Parameter | None, known: Sequence[Parameter]
 ) -> list[Parameter]:
     """The named parameter, or without one all that the prior may be for. Never none."""
     label, kind = _words(prior.quantity or ""), _kind(prior.units)
@@ -100,14 +100,18 @@ def _kind(units: str | None) -> str | None:
     return next((kind for kind, form in KINDS_OF_UNITS.items() if re.fullmatch(form, text)), None)
 
 
-def _is_column(prior: Prior) -> bool:
+def _is_column(prior: BasePrior) -> bool:
     """Whether the quantity is only the name of a column on the formula's left side."""
     left = (prior.sources.formula or "").partition("~")[0]
     return bool(prior.quantity and prior.quantity in left)
 
 
 def _refusal(
-    program: str, prior: Prior, named: Parameter | None, known: Sequence[Parameter], unclear: bool
+    program: str,
+    prior: BasePrior,
+    named: Parameter | None,
+    known: Sequence[Parameter],
+    unclear: bool,
 ) -> MetapriorError:
     units = f" in {prior.units}" if prior.units else ""
     subject = f"This prior is for {prior.quantity or 'a quantity'}{units}"

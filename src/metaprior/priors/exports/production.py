@@ -6,10 +6,10 @@ import numpy as np
 
 from metaprior.common.arguments import one_of
 from metaprior.common.errors import MetapriorError, listed, suggestion
+from metaprior.priors.base import BasePrior
 from metaprior.priors.exports.parameters import MASS, PER_YEAR, Parameter, chosen
 from metaprior.priors.exports.shortening import as_one
 from metaprior.priors.exports.writing import heading, r_vector
-from metaprior.priors.prior import Prior
 
 GROWTH = Parameter(
     "r",
@@ -54,7 +54,7 @@ SPICT_NORMAL = (
 SPICT = SPICT_LOGNORMAL + SPICT_IN_A_YEAR + SPICT_NORMAL
 
 
-def jabba(prior: Prior, name: str | None) -> list[str]:
+def jabba(prior: BasePrior, name: str | None) -> list[str]:
     by_name = {parameter.name: parameter for parameter in JABBA}
     named = by_name[one_of("JABBA parameter", name, by_name)] if name else None
     wanted = chosen("JABBA", prior, named, JABBA)
@@ -73,7 +73,7 @@ def jabba(prior: Prior, name: str | None) -> list[str]:
     return [*heading("#", prior, loss, *remarks), *lines]
 
 
-def spict(prior: Prior, name: str | None) -> list[str]:
+def spict(prior: BasePrior, name: str | None) -> list[str]:
     stem, _, year = (name or "").partition(":")
     parameter, *others = chosen("SPiCT", prior, _spict_named(stem) if stem else None, SPICT)
     if others and parameter is not GROWTH:

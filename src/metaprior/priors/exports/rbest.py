@@ -1,5 +1,6 @@
 """RBesT, which takes mixtures of Betas, Gammas or normals."""
 
+from metaprior.priors.base import BasePrior
 from metaprior.priors.distributions.families import BETA, GAMMA, NORMAL
 from metaprior.priors.distributions.links import IDENTITY
 from metaprior.priors.distributions.location_scale import Shape
@@ -7,10 +8,9 @@ from metaprior.priors.exports.shortening import for_export
 from metaprior.priors.exports.writing import heading, number, r_vector
 from metaprior.priors.operations.approximation import conjugate_shape, written_in
 from metaprior.priors.operations.likelihoods import sd_on_link
-from metaprior.priors.prior import Prior
 
 
-def rbest(prior: Prior, name: str | None) -> list[str]:
+def rbest(prior: BasePrior, name: str | None) -> list[str]:
     """R code, since RBesT 1.9-0 cannot read its own JSON for three components."""
     own = (Shape.named(family) for family in ("Beta", "Gamma", "Normal"))
     shape = next((s for s in own if written_in(prior.distribution, s)), _usual_shape(prior))
@@ -31,7 +31,7 @@ def rbest(prior: Prior, name: str | None) -> list[str]:
     ]
 
 
-def _usual_shape(prior: Prior) -> Shape:
+def _usual_shape(prior: BasePrior) -> Shape:
     """A measurement goes to the log scale only if it was given that link."""
     shape = conjugate_shape(prior)
     return Shape.named("Normal") if shape.family is NORMAL and not prior.link_given else shape

@@ -4,13 +4,13 @@ from types import MappingProxyType
 
 import numpy as np
 
+from metaprior.priors.base import BasePrior
 from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.distributions.families import BETA
-from metaprior.priors.distributions.links import IDENTITY, LOG, LOGIT, Link, link_named
+from metaprior.priors.distributions.links import IDENTITY, LOG, LOGIT, Link
 from metaprior.priors.distributions.mixture import Mixture
 from metaprior.priors.exports.shortening import for_export
 from metaprior.priors.exports.writing import heading, number
-from metaprior.priors.prior import Prior
 
 type Bounds = tuple[float, float]
 
@@ -42,7 +42,7 @@ LINKS = MappingProxyType(
 _START_INSIDE = "The prior rules some values out, so give brm an init within its range."
 
 
-def stan(prior: Prior, name: str | None) -> list[str]:
+def stan(prior: BasePrior, name: str | None) -> list[str]:
     name = name or "theta"
     short, loss = for_export(prior)
     sides = zip(("lower", "upper"), short.support, strict=True)
@@ -61,7 +61,7 @@ def stan(prior: Prior, name: str | None) -> list[str]:
     ]
 
 
-def brms(prior: Prior, name: str | None) -> list[str]:
+def brms(prior: BasePrior, name: str | None) -> list[str]:
     name = name or "Intercept"
     link = _coefficient_scale(prior, name)
     short, loss = for_export(prior)
@@ -82,11 +82,11 @@ def brms(prior: Prior, name: str | None) -> list[str]:
     ]
 
 
-def _coefficient_scale(prior: Prior, name: str) -> Link:
+def _coefficient_scale(prior: BasePrior, name: str) -> Link:
     """With no link given, natural units; but a probability has a link, and a ratio is a slope's."""
     probability = prior.support() == LOGIT.support
     ratio = name != "Intercept" and prior.support() == LOG.support
-    return link_named(prior.link) if prior.link_given or probability or ratio else IDENTITY
+    return prior.scale if prior.link_given or probability or ratio else IDENTITY
 
 
 def _function(name: str, distribution: Distribution, on: Link, bounds: Bounds) -> list[str]:

@@ -2,22 +2,22 @@
 
 import numpy as np
 
+from metaprior.common.number_formats import figure
+from metaprior.priors.base import BasePrior
 from metaprior.priors.distributions.families import GAMMA, NORMAL
-from metaprior.priors.distributions.links import LOG, LOGIT, link_named
-from metaprior.priors.distributions.text import figure
+from metaprior.priors.distributions.links import LOG, LOGIT
 from metaprior.priors.exports.shortening import as_one
 from metaprior.priors.exports.writing import comments, heading, number
-from metaprior.priors.prior import Prior
 
 
-def stock_synthesis(prior: Prior, name: str | None) -> list[str]:
-    link = link_named(prior.link)
+def stock_synthesis(prior: BasePrior, name: str | None) -> list[str]:
+    link = prior.scale
     if prior.distribution.single(GAMMA):
         kind, centre, sd, loss = 5, prior.mean(), prior.std(), None
         remark = "Type 5 is a Gamma with this mean and SD."
     elif LOGIT.holds(link.support):
         (alpha, beta), loss = as_one(prior, "Beta")
-        single = Prior("Beta", alpha=alpha, beta=beta)
+        single = BasePrior("Beta", alpha=alpha, beta=beta)
         kind, centre, sd = 2, single.mean(), single.std()
         remark = "Type 2 is a Beta with this mean and SD between LO and HI: set them to 0 and 1."
     elif link is LOG and not prior.distribution.single(NORMAL):

@@ -3,8 +3,8 @@
 import textwrap
 
 from metaprior import __version__
+from metaprior.priors.base import BasePrior, title_of
 from metaprior.priors.distributions.approximation_error import Loss
-from metaprior.priors.prior import Prior
 
 
 def number(value: float) -> str:
@@ -24,10 +24,10 @@ def comments(mark: str, *paragraphs: object) -> list[str]:
     return lines
 
 
-def heading(mark: str, prior: Prior, loss: Loss | None, *remarks: str) -> list[str]:
+def heading(mark: str, prior: BasePrior, loss: Loss | None, *remarks: str) -> list[str]:
     """What the prior is for, where it came from, and what was lost on the way."""
     sources = prior.sources
-    title = f"Prior for {prior.quantity}" if prior.quantity else "Prior"
+    title = title_of(prior)
     title += f", in {prior.units}" if prior.units else ""
     title += f", from {sources.summary()}" if sources.formula else ""
     title += "".join(f", then {step}" for step in sources.short_steps())

@@ -10,6 +10,7 @@ import numpy as np
 from metaprior.common.arguments import share, whole
 from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError, counted
+from metaprior.priors.base import BasePrior
 from metaprior.priors.distributions import text
 from metaprior.priors.distributions.approximation_error import (
     CHECKED,
@@ -20,7 +21,7 @@ from metaprior.priors.distributions.approximation_error import (
 )
 from metaprior.priors.distributions.distribution import Distribution, Tails
 from metaprior.priors.distributions.families import BETA, GAMMA, STUDENT_T
-from metaprior.priors.distributions.links import IDENTITY, LOGIT, Link, link_named
+from metaprior.priors.distributions.links import IDENTITY, LOGIT, Link
 from metaprior.priors.distributions.location_scale import Shape
 from metaprior.priors.distributions.mixture import FEW
 from metaprior.priors.distributions.panels import integrate
@@ -28,7 +29,6 @@ from metaprior.priors.operations.fitting import Target, fits
 from metaprior.priors.operations.likelihoods import standard
 from metaprior.priors.operations.observation_unit import unit_of
 from metaprior.priors.operations.recording import after_step
-from metaprior.priors.prior import Prior
 from metaprior.priors.sources import EXPOSURE, PATIENTS
 
 _TAILS = np.array([1e-6, 1e-4, FAR, 0.005])
@@ -43,10 +43,10 @@ LEAST_HELD = 0.92
 """A fit is overconfident if its 95% interval holds less of the exact prior than this."""
 
 
-def approximate(prior: Prior, family: object, components: object, tolerance: float) -> Prior:
+def approximate[P: BasePrior](prior: P, family: object, components: object, tolerance: float) -> P:
     shape = conjugate_shape(prior) if family is None else Shape.named(family)
     count = None if components is None else whole("components", components, 1, FEW)
-    link, tolerance = link_named(prior.link), share("tolerance", tolerance)
+    link, tolerance = prior.scale, share("tolerance", tolerance)
     short, loss = shortened(prior.distribution, shape, link, count, tolerance)
     if count is None and loss.quantile_error > tolerance:
         raise MetapriorError(
@@ -61,10 +61,10 @@ def approximate(prior: Prior, family: object, components: object, tolerance: flo
     return after_step(prior, short, "approximate", arguments, loss=loss, **changes)
 
 
-def conjugate_shape(prior: Prior) -> Shape:
+def conjugate_shape(prior: BasePrior) -> Shape:
     """Beta for a probability, Gamma for a rate, and otherwise normal on the link scale."""
     name = {PATIENTS: "Beta", EXPOSURE: "Gamma"}.get(unit_of(prior, None))
-    return Shape.named(name) if name else normal_shape(link_named(prior.link))
+    return Shape.named(name) if name else normal_shape(prior.scale)
 
 
 def normal_shape(link: Link) -> Shape:

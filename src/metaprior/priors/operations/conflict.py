@@ -7,15 +7,15 @@ import numpy as np
 from scipy import special
 
 from metaprior.common.arrays import normalised
+from metaprior.priors.base import BasePrior
 from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.distributions.families import NORMAL
-from metaprior.priors.distributions.links import Link, link_named
+from metaprior.priors.distributions.links import Link
 from metaprior.priors.distributions.mixture import FEW, Mixture
 from metaprior.priors.distributions.panels import density_of, edges_for, integrate
 from metaprior.priors.operations.likelihoods import Binomial, Estimate, Likelihood, likelihood_of
-from metaprior.priors.operations.predictive import Counts
+from metaprior.priors.operations.predictive import PredictedCounts
 from metaprior.priors.operations.updating import log_evidence
-from metaprior.priors.prior import Prior
 
 SMALL_TAIL = 0.025
 LARGE_FALL = 10
@@ -40,7 +40,7 @@ class Conflict:
         return self.message
 
 
-def conflict(prior: Prior, data: Mapping[str, float]) -> Conflict:
+def conflict(prior: BasePrior, data: Mapping[str, float]) -> Conflict:
     likelihood = likelihood_of(prior, data)
     below, above = _tails(prior, likelihood)
     tail, side = (below, "low") if below <= above else (above, "high")
@@ -50,7 +50,7 @@ def conflict(prior: Prior, data: Mapping[str, float]) -> Conflict:
     detail = f"a result this {side} or {side}er has probability {tail:.2g} under the prior"
     if len(groups) > 1:
         after = normalised(np.array([log_evidence(group, likelihood) for group in groups]))
-        widest = np.argmax([_width(group, link_named(prior.link)) for group in groups])
+        widest = np.argmax([_width(group, prior.scale) for group in groups])
         old, new = (np.delete(weights, widest).sum() for weights in (before, after))
         found = found or new * LARGE_FALL <= old
         verb = "falls" if new < old else "rises"
@@ -64,12 +64,14 @@ def conflict(prior: Prior, data: Mapping[str, float]) -> Conflict:
     return Conflict(bool(found), tail, tuple(after.tolist()), tuple(before.tolist()), message)
 
 
-def _tails(prior: Prior, data: Likelihood) -> tuple[float, float]:
+def _tails(prior: BasePrior, data: Likelihood) -> tuple[float, float]:
     if isinstance(data, Estimate):
         below, above = np.sum([_estimate_tails(p, data) for p in prior.distribution.parts], axis=0)
         return float(below), float(above)
     counts = (
-        Counts(prior, data.n) if isinstance(data, Binomial) else Counts(prior, None, data.exposure)
+        PredictedCounts(prior, data.n)
+        if isinstance(data, Binomial)
+        else PredictedCounts(prior, None, data.exposure)
     )
     return float(counts.cdf(data.events)), float(counts.sf(data.events - 1))
 

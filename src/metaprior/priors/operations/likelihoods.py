@@ -10,6 +10,7 @@ from scipy import special
 from metaprior.common.arguments import finite, positive, whole
 from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError
+from metaprior.priors.base import BasePrior
 from metaprior.priors.distributions.distribution import Distribution, Tails
 from metaprior.priors.distributions.families import BETA, EXPONENTIAL, GAMMA, NORMAL, UNIFORM
 from metaprior.priors.distributions.links import (
@@ -19,12 +20,10 @@ from metaprior.priors.distributions.links import (
     LOGIT,
     Link,
     delta_method,
-    link_named,
     log_shares,
 )
 from metaprior.priors.distributions.mixture import Mixture
 from metaprior.priors.distributions.panels import Landmarks
-from metaprior.priors.prior import Prior
 
 type Conjugate = tuple[Floats, tuple[Floats, ...]] | None
 """Each component's log evidence and new parameters, where they have a closed form."""
@@ -171,7 +170,7 @@ def error_key(link: Link) -> str:
 ERROR_SCALES = MappingProxyType({error_key(link): link for link in LINKS.values()})
 
 
-def likelihood_of(prior: Prior, data: Mapping[str, object]) -> Likelihood:
+def likelihood_of(prior: BasePrior, data: Mapping[str, object]) -> Likelihood:
     """The checked likelihood of what a user passed to `update` or `conflict`."""
     given = {key for key, value in data.items() if value is not None}
     for key in ERROR_SCALES:
@@ -193,7 +192,7 @@ def likelihood_of(prior: Prior, data: Mapping[str, object]) -> Likelihood:
     return Binomial(events, n)
 
 
-def error_of(prior: Prior, key: str, value: object) -> tuple[float, Link]:
+def error_of(prior: BasePrior, key: str, value: object) -> tuple[float, Link]:
     """A checked error, and the scale that its keyword names."""
     link = ERROR_SCALES[key]
     if not link.holds(prior.support()):
@@ -204,10 +203,10 @@ def error_of(prior: Prior, key: str, value: object) -> tuple[float, Link]:
     return positive(key, value), link
 
 
-def _estimate(prior: Prior, estimate: object, error: float, link: Link) -> Estimate:
+def _estimate(prior: BasePrior, estimate: object, error: float, link: Link) -> Estimate:
     value = finite("estimate", estimate)
     if link is IDENTITY:
-        low, high = link_named(prior.link).support
+        low, high = prior.scale.support
         slack = min(MOST_ERRORS_OUTSIDE * error, MOST_SHARE_OUTSIDE * (high - low))
     else:
         (low, high), slack = link.support, 0.0
@@ -220,16 +219,16 @@ def _estimate(prior: Prior, estimate: object, error: float, link: Link) -> Estim
     return Estimate(float(link.forward(np.array(value))), error, link)
 
 
-def sd_on_link(prior: Prior, name: str, sd: object, at: float | None = None) -> float:
+def sd_on_link(prior: BasePrior, name: str, sd: object, at: float | None = None) -> float:
     """An SD in natural units, carried to the link scale at `at`, or else at the prior's median."""
-    link, number = link_named(prior.link), positive(name, sd)
+    link, number = prior.scale, positive(name, sd)
     if link is IDENTITY:
         return number
     z = prior.distribution.ppf(0.5, link) if at is None else link.forward(np.array(at, dtype=float))
     return float(number * np.exp(-link.log_slope(z)))
 
 
-def require_range(prior: Prior, link: Link, need: str) -> None:
+def require_range(prior: BasePrior, link: Link, need: str) -> None:
     if not link.holds(prior.support()):
         raise MetapriorError(
             "{}, but this one runs from {:g} to {:g}. Use an estimate with its se, or a prior from "

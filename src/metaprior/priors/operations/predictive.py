@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from metaprior.common.arguments import numbers, positive, probabilities, whole
 from metaprior.common.arrays import Floats, Seed, slices
 from metaprior.common.errors import MetapriorError
+from metaprior.priors.base import BasePrior
 from metaprior.priors.distributions.distribution import Distribution, Tails
 from metaprior.priors.distributions.families import NORMAL, UNIFORM
 from metaprior.priors.distributions.kernels import KERNEL_WIDTH, fine_normals
@@ -26,7 +27,6 @@ from metaprior.priors.operations.likelihoods import (
 )
 from metaprior.priors.operations.recording import after_step
 from metaprior.priors.operations.updating import cuts_across
-from metaprior.priors.prior import Prior
 
 # Past this many expected events, a Poisson count is its mean to seven digits.
 _HUGE = 1e15
@@ -36,17 +36,17 @@ _ROUNDING = 1e-10
 _FARTHEST = 1e100
 
 
-def predictive(prior: Prior, size: Mapping[str, object]) -> "Counts | Prior":
+def predictive[P: BasePrior](prior: P, size: Mapping[str, object]) -> "PredictedCounts | P":
     given = [key for key, value in size.items() if value is not None]
     if len(given) != 1 or given[0] not in ("n", "exposure", *ERROR_SCALES):
         raise MetapriorError("Give the new study's size as one of n=, exposure=, se= and log_se=.")
     (key,) = given
     if key == "n":
         require_range(prior, LOGIT, "Events out of n need a prior for a probability")
-        return Counts(prior, n=whole(key, size[key]))
+        return PredictedCounts(prior, n=whole(key, size[key]))
     if key == "exposure":
         require_range(prior, LOG, "Events in an exposure need a prior for a rate")
-        return Counts(prior, exposure=positive(key, size[key]))
+        return PredictedCounts(prior, exposure=positive(key, size[key]))
     se, link = error_of(prior, key, size[key])
     return after_step(
         prior,
@@ -109,10 +109,10 @@ def _as_normals(part: Mixture, se: float, link: Link) -> tuple[Floats, ...]:
 
 
 @dataclass(frozen=True, repr=False)
-class Counts:
+class PredictedCounts:
     """The number of events in `n` trials or in an `exposure`, with SciPy's methods."""
 
-    prior: Prior
+    prior: BasePrior
     n: int | None = None
     exposure: float = 1.0
 
@@ -163,7 +163,7 @@ class Counts:
     def support(self) -> tuple[float, float]:
         return 0.0, (np.inf if self.n is None else float(self.n))
 
-    std, median, interval = Prior.std, Prior.median, Prior.interval
+    std, median, interval = BasePrior.std, BasePrior.median, BasePrior.interval
 
     def __repr__(self) -> str:
         size = f"an exposure of {self.exposure:g}" if self.n is None else f"{self.n:,} trials"
@@ -228,3 +228,6 @@ class Counts:
             mine = places == place
             result[mine] = self._search(levels[mine], *bounds[place : place + 2])
         return result
+
+
+Counts = PredictedCounts  # TEMPORARY: planning imports the old name.

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from metaprior.priors.base import BasePrior
 from metaprior.priors.distributions.distribution import Distribution
-from metaprior.priors.prior import Prior
 
 
-def after_step(
-    prior: Prior, result: Distribution, name: str, arguments: Mapping[str, Any], **changes: Any
-) -> Prior:
+def after_step[P: BasePrior](
+    prior: P, result: Distribution, name: str, arguments: Mapping[str, Any], **changes: Any
+) -> P:
     """`result` as a prior with one more step in its sources, such as `update(n=20, ...)`."""
     written = ", ".join(
         f"{key}={value if isinstance(value, str | dict | int) else _plain(value)!r}"

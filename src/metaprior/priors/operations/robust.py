@@ -8,15 +8,16 @@ from scipy import special
 
 from metaprior.common.arguments import finite, share
 from metaprior.common.errors import MetapriorError
+from metaprior.common.number_formats import figure
+from metaprior.priors.base import BasePrior, require_support
 from metaprior.priors.distributions import text
 from metaprior.priors.distributions.distribution import Distribution, Tails
 from metaprior.priors.distributions.families import BETA, GAMMA, NORMAL
-from metaprior.priors.distributions.links import IDENTITY, LOG, link_named
+from metaprior.priors.distributions.links import IDENTITY, LOG
 from metaprior.priors.distributions.mixture import FEW
 from metaprior.priors.operations.likelihoods import sd_on_link
 from metaprior.priors.operations.observation_unit import all_gamma, observation_sd, unit_of
 from metaprior.priors.operations.recording import after_step
-from metaprior.priors.prior import Prior, as_prior, require_support
 from metaprior.priors.sources import EXPOSURE, PATIENTS
 from metaprior.priors.storage import distribution_to_dict
 
@@ -30,20 +31,22 @@ _SHAPE_STEP = 0.8
 _SLACK = 1e-4
 
 
-def robustify(prior: Prior, weight: float, vague: Prior | str | None, sigma: float | None) -> Prior:
+def robustify[P: BasePrior](
+    prior: P, weight: float, vague: BasePrior | str | None, sigma: float | None
+) -> P:
     if finite("weight", weight) == 0:
         return prior
     if vague is None:
         return with_vague_part(prior, _default_vague(prior, sigma), weight)
     if sigma is not None:
         raise MetapriorError("Give vague or sigma, not both: sigma only sets the default vague.")
-    vague = as_prior(vague)
+    vague = vague if isinstance(vague, BasePrior) else BasePrior(vague)
     if prior.units and vague.units and prior.units != vague.units:
         raise MetapriorError(f"The prior is in {prior.units}, but vague is in {vague.units}.")
     robust = with_vague_part(prior, vague.distribution, weight)
     low, high = vague.interval()
     if min(prior.cdf(low), prior.sf(high)) > ENDS[0] + _SLACK:
-        ends = (text.figure(end, high - low) for end in (low, high, *prior.interval()))
+        ends = (figure(end, high - low) for end in (low, high, *prior.interval()))
         raise MetapriorError(
             "The vague part is narrower than the prior: its 95% interval is {} to {}, and the "
             "prior's is {} to {}. Give a wider one, or leave vague out.".format(*ends)
@@ -51,7 +54,7 @@ def robustify(prior: Prior, weight: float, vague: Prior | str | None, sigma: flo
     return robust
 
 
-def with_vague_part(prior: Prior, vague: Distribution, weight: float) -> Prior:
+def with_vague_part[P: BasePrior](prior: P, vague: Distribution, weight: float) -> P:
     weight = share("weight", weight)
     require_support(vague, prior.link)
     parts = tuple(
@@ -65,7 +68,7 @@ def with_vague_part(prior: Prior, vague: Distribution, weight: float) -> Prior:
     return after_step(prior, mixed, "robustify", {"weight": weight, "vague": written})
 
 
-def _default_vague(prior: Prior, sigma: float | None) -> Distribution:
+def _default_vague(prior: BasePrior, sigma: float | None) -> Distribution:
     """One observation's worth, or less where that would be narrower than the prior."""
     unit = unit_of(prior, sigma)
     if unit == PATIENTS:
@@ -75,7 +78,7 @@ def _default_vague(prior: Prior, sigma: float | None) -> Distribution:
     return _vague_measurement(prior, observation_sd(prior, sigma, "Or pass a Prior as vague."))
 
 
-def _vague_probability(prior: Prior) -> Distribution:
+def _vague_probability(prior: BasePrior) -> Distribution:
     """Beta(1, 1), unless the prior is yet wider: then a U-shaped Beta that spans it."""
     ends = prior.ppf(ENDS)
     if np.ptp(ends) <= np.ptp(ENDS) + _SLACK:
@@ -83,7 +86,7 @@ def _vague_probability(prior: Prior) -> Distribution:
     return _first_to_span(prior, (Distribution.of(BETA, a, a) for a in _shapes_from(1)))
 
 
-def _vague_rate(prior: Prior) -> Distribution:
+def _vague_rate(prior: BasePrior) -> Distribution:
     """One unit of exposure for a Gamma mixture that is worth more, as in RBesT; else one event.
 
     One event is vague in any unit of exposure. A prior that is worth little more gets less.
@@ -99,8 +102,8 @@ def _vague_rate(prior: Prior) -> Distribution:
     return _first_to_span(prior, chain(one_unit, at_median))
 
 
-def _vague_measurement(prior: Prior, sigma: float) -> Distribution:
-    link = link_named(prior.link)
+def _vague_measurement(prior: BasePrior, sigma: float) -> Distribution:
+    link = prior.scale
     # The mean is RBesT's centre, but a predicted prior may have none.
     short = link is IDENTITY and prior.distribution.size <= FEW and np.isfinite(prior.var())
     centre = prior.mean() if short else float(prior.distribution.ppf(0.5, link))
@@ -117,7 +120,7 @@ def _shapes_from(shape: float) -> Iterator[float]:
         shape *= _SHAPE_STEP
 
 
-def _first_to_span(prior: Prior, candidates: Iterator[Distribution]) -> Distribution:
+def _first_to_span(prior: BasePrior, candidates: Iterator[Distribution]) -> Distribution:
     """The first whose 95% interval holds the prior's. A prior that none spans is vague already."""
     low, high = prior.interval()
     for vague in candidates:

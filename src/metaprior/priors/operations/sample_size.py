@@ -10,10 +10,11 @@ from scipy import special
 
 from metaprior.common.arguments import one_of
 from metaprior.common.errors import MetapriorError
-from metaprior.priors.distributions import text
+from metaprior.common.number_formats import figure
+from metaprior.priors.base import BasePrior
 from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.distributions.families import BETA, GAMMA
-from metaprior.priors.distributions.links import IDENTITY, LOG, LOGIT, Link, link_named
+from metaprior.priors.distributions.links import IDENTITY, LOG, LOGIT, Link
 from metaprior.priors.distributions.panels import edges_for, integrate
 from metaprior.priors.operations.elir import USE_DEFAULT, density_at_bounds, elir, information
 from metaprior.priors.operations.likelihoods import require_range, sd_on_link, standard
@@ -23,7 +24,6 @@ from metaprior.priors.operations.observation_unit import (
     observation_sd,
     unit_of,
 )
-from metaprior.priors.prior import Prior
 from metaprior.priors.sources import PATIENTS
 
 METHODS = ("elir", "moment", "interval")
@@ -59,12 +59,12 @@ class SampleSize(float):
         return f"{'ELIR' if self.method == 'elir' else self.method}, {self.scale} scale"
 
     def __repr__(self) -> str:
-        return f"{text.figure(float(self))} {self.unit} ({self.basis})"
+        return f"{figure(float(self))} {self.unit} ({self.basis})"
 
 
 @np.errstate(all="ignore")
 def effective_sample_size(
-    prior: Prior, method: str | None, sigma: float | None, unit: str | None, scale: str | None
+    prior: BasePrior, method: str | None, sigma: float | None, unit: str | None, scale: str | None
 ) -> SampleSize:
     if method is not None:
         method = one_of("method", method, METHODS)
@@ -84,7 +84,7 @@ def effective_sample_size(
     require_range(prior, link, f"A size in {unit} needs a prior for a {_natural(link)}")
     if method is not None:
         return _in_counts(prior.distribution, link, method, scale)
-    held = prior.sources.held if prior.sources.counted == unit else None
+    held = prior.sources.held if prior.observation_unit == unit else None
     return _default_in_counts(prior.distribution, link, np.inf if held is None else held)
 
 
@@ -128,9 +128,9 @@ def _in_counts(
 
 
 def _in_observations(
-    prior: Prior, sigma: float, method: str, scale: str | None = None
+    prior: BasePrior, sigma: float, method: str, scale: str | None = None
 ) -> SampleSize:
-    link, sd = link_named(prior.link), sd_on_link(prior, "sigma", sigma)
+    link, sd = prior.scale, sd_on_link(prior, "sigma", sigma)
     own = "natural" if link is IDENTITY else link.name
     scale = one_of("scale for this prior", scale or own, [own])
     if method == "interval":

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from metaprior.common.arrays import Floats, log_sum_exp, normalised
 from metaprior.common.errors import MetapriorError
+from metaprior.priors.base import BasePrior
 from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.distributions.families import NORMAL, UNIFORM
 from metaprior.priors.distributions.kernels import NEGLIGIBLE, fine_normals
@@ -23,7 +24,6 @@ from metaprior.priors.operations.likelihoods import (
     standard,
 )
 from metaprior.priors.operations.recording import after_step
-from metaprior.priors.prior import Prior
 from metaprior.priors.sources import PATIENTS
 
 CELLS = 4000
@@ -33,12 +33,14 @@ type Piece = tuple[float, Mixture]
 """A part's log evidence, weight included, and its posterior, with weights that sum to one."""
 
 
-def update(prior: Prior, data: Mapping[str, float]) -> Prior:
+def update[P: BasePrior](prior: P, data: Mapping[str, float]) -> P:
     likelihood = likelihood_of(prior, data)
     after = posterior(prior.distribution, likelihood)
     sources = prior.sources
     if sources.held is not None:
-        sources = replace(sources, held=sources.held + _size(likelihood, sources.counted, after))
+        sources = replace(
+            sources, held=sources.held + _size(likelihood, prior.observation_unit, after)
+        )
     return after_step(prior, after, "update", data, sources=sources)
 
 

@@ -1,9 +1,4 @@
-"""A change of variable that helps a sampler that is not ours across a mixture's valleys.
-
-On the scale of the prior's own normal scores, the prior is N(0, 1) and the likelihood keeps its
-single peak. The change is a spline with an exact Jacobian, so how closely it follows the scores
-affects only the sampler's speed. Our own models do better: see `modes`.
-"""
+"""Changes of variable that help a sampler, and leave the prior as it is."""
 
 from typing import Any
 
@@ -26,8 +21,54 @@ _DEPTH = 25.0
 _MOST_KNOTS = 10_000
 
 
+class Rescale(Transform):
+    """x = centre + width * u."""
+
+    name = "rescaled"
+    ndim_supp = 0
+
+    def __init__(self, centre: Any, width: Any) -> None:
+        self.centre, self.width = centre, width
+
+    def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return (value - self.centre) / self.width
+
+    def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return self.centre + self.width * value
+
+    def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return pt.zeros_like(value) + pt.log(pt.as_tensor(self.width, dtype="float64"))
+
+
+class RescaleByPiece(Transform):
+    """The same, from tables, for a variable whose last input says which piece of a prior it has."""
+
+    name = "rescaled"
+    ndim_supp = 0
+
+    def __init__(self, centres: Floats, widths: Floats) -> None:
+        self.tables = pt.as_tensor(centres), pt.as_tensor(widths)
+
+    def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return self._of(inputs[-1]).forward(value)
+
+    def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return self._of(inputs[-1]).backward(value)
+
+    def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return self._of(inputs[-1]).log_jac_det(value)
+
+    def _of(self, index: Tensor) -> Rescale:
+        return Rescale(*(table[index] for table in self.tables))
+
+
 class NormalScores(Transform):
-    """x as a function of u, where dx/du is linear in x between knots and constant beyond them."""
+    """Helps a sampler that is not ours across a mixture's valleys. Ours takes it piece by piece.
+
+    On the scale u of the prior's own normal scores, the prior is N(0, 1) and the likelihood keeps
+    its single peak. dx/du is linear in x between knots and constant beyond them. The Jacobian is
+    exact, so how closely u follows the scores affects only the sampler's speed.
+    """
 
     name = "scores"
     ndim_supp = 0
