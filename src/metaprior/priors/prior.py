@@ -7,7 +7,7 @@ from metaprior.common.files import Where
 from metaprior.priors import display, storage
 from metaprior.priors.base import BasePrior, require_support
 from metaprior.priors.distributions.links import IDENTITY, Link
-from metaprior.priors.exports import libraries, targets
+from metaprior.priors.exports import libraries
 from metaprior.priors.operations.approximation import approximate
 from metaprior.priors.operations.conflict import Conflict, conflict
 from metaprior.priors.operations.predictive import PredictedCounts, predictive
@@ -129,7 +129,9 @@ class Prior(BasePrior):
             >>> prior.export("jags", name="p").splitlines()[-3:]
             ['model {', '  p ~ dbeta(2, 8)', '}']
         """
-        return targets.export(self, target, name)
+        from metaprior.priors.exports.targets import export  # Ten modules, which a fit never needs.
+
+        return export(self, target, name)
 
     def save(self, path: Where) -> None:
         """Write the prior and its sources as JSON, at full precision.
