@@ -20,9 +20,9 @@ from scipy import optimize, special, stats
 
 import metaprior as mp
 from benchmarks.harness import outside_data, print_table
-from metaprior.informed.pilots.mortality import annual_mortality
-from metaprior.informed.pilots.normals import fit_normals
-from metaprior.informed.pilots.study import draws_of
+from metaprior.informed.pilots.normal_mixture import fit_normal_mixture
+from metaprior.informed.pilots.parameter_draws import draws_of
+from metaprior.informed.pilots.worth.mortality import annual_mortality
 from tests.informed.pilots import scenes
 from tests.informed.pilots.exact import as_fit
 from tests.informed.pilots.quadrature import LEVELS, coverage
@@ -116,7 +116,7 @@ def quarter_weights(pilot, carried, names):
     old, new = (np.hstack([draws_of(fit, name) for name in names]) for fit in (pilot, carried))
     old[:, -1], new[:, -1] = np.log(old[:, -1]), np.log(new[:, -1])
     whole, *chains = (
-        special.logsumexp(fit_normals(part).log_parts(new), axis=1)
+        special.logsumexp(fit_normal_mixture(part).log_parts(new), axis=1)
         for part in (old, *np.split(old, 4))
     )
     return special.softmax(np.array(chains) - whole, axis=1)

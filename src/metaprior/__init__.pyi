@@ -8,10 +8,10 @@ from .checks.comparison import compare as compare
 from .common.errors import ConvergenceError as ConvergenceError
 from .common.errors import MetapriorError as MetapriorError
 from .informed.model import informed_model as informed_model
-from .informed.pilots.carry import PilotPriors as PilotPriors
-from .informed.pilots.carry import from_pilot as from_pilot
-from .informed.pilots.mortality import annual_mortality as annual_mortality
-from .informed.pilots.value import prior_value as prior_value
+from .informed.pilots.pilot_priors import PilotPriors as PilotPriors
+from .informed.pilots.pilot_priors import from_pilot as from_pilot
+from .informed.pilots.worth.mortality import annual_mortality as annual_mortality
+from .informed.pilots.worth.with_and_without import prior_value as prior_value
 from .model import Fit as Fit
 from .model import Model as Model
 from .prediction.new_rows import new as new

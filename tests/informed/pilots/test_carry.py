@@ -15,7 +15,7 @@ from scipy import stats
 
 import metaprior as mp
 from metaprior.common.arrays import log_sum_exp
-from metaprior.informed.pilots.normals import fit_normals
+from metaprior.informed.pilots.normal_mixture import fit_normal_mixture
 
 PILOT = trees(36, 1)
 MAIN = trees(90, 2, x=(14, 5))
@@ -237,7 +237,7 @@ def test_the_mixture_follows_a_funnel():
     v = rng.normal(0, 0.5, 8000)
     draws = np.column_stack([v, np.exp(v) * rng.standard_normal(8000)])
     truth = stats.norm.logpdf(v, 0, 0.5) + stats.norm.logpdf(draws[:, 1], 0, np.exp(v))
-    fitted = log_sum_exp(fit_normals(draws[:4000]).log_parts(draws))
+    fitted = log_sum_exp(fit_normal_mixture(draws[:4000]).log_parts(draws))
     # One normal would lose 0.25.
     assert np.mean((truth - fitted)[4000:]) < 0.03
 

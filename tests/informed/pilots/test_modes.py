@@ -9,7 +9,7 @@ from scipy import special
 
 import metaprior as mp
 from metaprior.bridge.pieces import WHOLE
-from metaprior.informed.pilots.normals import Normals
+from metaprior.informed.pilots.normal_mixture import NormalMixture
 
 
 def study(n, seed, *, level=0.0, slope=0.0, origin=0.0):
@@ -33,8 +33,8 @@ def conjugate(model):
     gaps = y - prior.means @ x.T
     means = prior.means + np.einsum("kij,kj->ki", covariances, gaps @ x)
     marginals = np.eye(len(y)) + x @ prior.covariances @ x.T
-    logs = Normals(prior.weights, prior.means @ x.T, marginals).log_parts(y[None])[0]
-    return Normals(special.softmax(logs), means, covariances)
+    logs = NormalMixture(prior.weights, prior.means @ x.T, marginals).log_parts(y[None])[0]
+    return NormalMixture(special.softmax(logs), means, covariances)
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -15,8 +15,7 @@ from informed.pilots.scenes import (
 )
 
 import metaprior as mp
-from metaprior.informed.pilots.columns import size_gap
-from metaprior.informed.pilots.units import MANY
+from metaprior.informed.pilots.matching.moderator_units import MANY, size_gap
 
 SAME = {"pilot": (0, 1), "main": (0, 1)}
 

@@ -11,9 +11,9 @@ from informed.pilots.exact import as_fit, exact_fit, pilot_priors, trees
 from scipy import stats
 
 import metaprior as mp
-from metaprior.informed.pilots.mortality import annual_mortality
-from metaprior.informed.pilots.prediction import linear_predictors
-from metaprior.informed.pilots.scores import auc, scores_of
+from metaprior.informed.pilots.worth.linear_predictors import linear_predictors
+from metaprior.informed.pilots.worth.mortality import annual_mortality
+from metaprior.informed.pilots.worth.predictive_scores import auc, scores_of
 
 FORMULA = "y ~ x + z + species"
 PILOT, MAIN, VALIDATION = trees(24, 1), trees(60, 2), trees(300, 3)
@@ -94,7 +94,10 @@ def judged(**gains):
 
 @pytest.fixture
 def unscored(monkeypatch):
-    monkeypatch.setattr("metaprior.informed.pilots.value.can_score", lambda model: False)
+    monkeypatch.setattr(
+        "metaprior.informed.pilots.worth.predictive_scores.has_plain_likelihood",
+        lambda model: False,
+    )
 
 
 @pytest.mark.parametrize(

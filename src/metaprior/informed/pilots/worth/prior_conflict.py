@@ -1,28 +1,32 @@
 """Whether a study, taken by itself, agrees with the priors that it was given."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
+import xarray as xr
 from scipy import special
 
 from metaprior.bridge.coordinates import label_of
 from metaprior.common.arrays import Floats
 from metaprior.informed.data import parent_of
 from metaprior.informed.fit import InformedModel
-from metaprior.informed.pilots.joint import Carried, spread_scale
-from metaprior.informed.pilots.mapping import written_sum
-from metaprior.informed.pilots.normals import moments_of
-from metaprior.informed.pilots.study import draws_of, spreads_of
+from metaprior.informed.pilots.joint_prior.carried import CarriedPrior
+from metaprior.informed.pilots.matching.in_words import written_sum
+from metaprior.informed.pilots.normal_mixture import moments_of
+from metaprior.informed.pilots.parameter_draws import (
+    coefficient_draws,
+    draws_of,
+    element_names,
+    spread_draws,
+    spreads_of,
+)
 
-LEVEL = 0.05
-"""The chance of a false alarm over all the rows together."""
-TOGETHER = "all together"
+_FALSE_ALARMS = 0.05  # The chance of one, over all the rows together.
 
 
-def agreement(model: InformedModel, alone: Any) -> pd.DataFrame:
+def conflict_table(model: InformedModel, alone: xr.DataTree) -> pd.DataFrame:
     """For each prior, the chance of a gap as large between it and the draws without it."""
-    chances = _carried(model, model.joint, alone) if isinstance(model.joint, Carried) else {}
+    joint = model.joint
+    chances = _against_pilot(model, joint, alone) if isinstance(joint, CarriedPrior) else {}
     for name, priors in model.given.items():
         if not any(p.distribution and p.distribution.proper for p in priors):
             continue
@@ -36,38 +40,28 @@ def agreement(model: InformedModel, alone: Any) -> pd.DataFrame:
             if prior.distribution and prior.distribution.proper:
                 chances[own] = _two_sided(prior.distribution.cdf(draws[:, column], prior.on))
     table = pd.DataFrame({"p": pd.Series(chances, dtype=float)})
-    return table.assign(conflict=table["p"] * len(table) < LEVEL)
+    return table.assign(conflict=table["p"] * len(table) < _FALSE_ALARMS)
 
 
-def element_names(variable: Any, name: str) -> list[str]:
-    """'species[b]', in the order of the values."""
-    others = [variable[dim].to_numpy() for dim in variable.dims if dim not in ("chain", "draw")]
-    if not others:
-        return [name]
-    return [f"{name}[{', '.join(map(str, row))}]" for row in pd.MultiIndex.from_product(others)]
-
-
-def _carried(model: InformedModel, carried: Carried, alone: Any) -> dict[str, float]:
+def _against_pilot(
+    model: InformedModel, carried: CarriedPrior, alone: xr.DataTree
+) -> dict[str, float]:
     """Against the pilot itself, without any vague part."""
-    terms, spreads = parent_of(model).terms, spreads_of(model)
-    coefficients = [draws_of(alone, label_of(terms[name])) for name in dict.fromkeys(carried.terms)]
-    logs = [spread_scale(key).forward(draws_of(alone, spreads[key])) for key in carried.spreads]
-    draws = np.hstack([np.hstack(coefficients) @ carried.equations.left.T, *logs])
+    left_sides = coefficient_draws(model, carried.terms, alone) @ carried.equations.left.T
+    draws = np.hstack([left_sides, *spread_draws(model, carried.spreads, alone)])
     columns = list(carried.mapping.parameters)[: len(carried.terms)]
     names = [written_sum(row, columns) for row in carried.equations.left]
-    names += [spreads[key] for key in carried.spreads]
+    names += [spreads_of(model)[key] for key in carried.spreads]
     prior, own = carried.informative, moments_of(draws)
     sds = np.sqrt(np.diagonal(prior.covariances, axis1=1, axis2=2))
-    chances = {
-        name: _two_sided(
-            special.ndtr((draws[:, [j]] - prior.means[:, j]) / sds[:, j]) @ prior.weights
-        )
-        for j, name in enumerate(names)
-    }
+    chances = {}
+    for j, name in enumerate(names):
+        below = special.ndtr((draws[:, [j]] - prior.means[:, j]) / sds[:, j]) @ prior.weights
+        chances[name] = _two_sided(below)
     if len(names) > 1:
         gap = own.mean - prior.mean
         distance = gap @ np.linalg.solve(own.covariance + prior.covariance, gap)
-        chances[TOGETHER] = float(special.chdtrc(len(gap), distance))
+        chances["all together"] = float(special.chdtrc(len(gap), distance))
     return chances
 
 

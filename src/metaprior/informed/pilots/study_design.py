@@ -9,27 +9,15 @@ import bambi
 import numpy as np
 import pandas as pd
 
-from metaprior.bridge.coordinates import label_of
 from metaprior.common.arrays import Floats
-from metaprior.common.errors import MetapriorError
+from metaprior.common.errors import MetapriorError, suggestion
 from metaprior.formula.design_matrix import DesignMatrix, read_design
-from metaprior.formula.syntax import (
-    FACTORS,
-    Formula,
-    callee,
-    columns_in,
-    common_text,
-    parse,
-    walk,
-)
+from metaprior.formula.syntax import FACTORS, Formula, callee, columns_in, common_text, parse, walk
 from metaprior.informed.data import left_side, link_of, outcomes, parent_of, scale_of
+from metaprior.informed.pilots.family_traits import traits_of
+from metaprior.tables.labels import folded
 
-_KINDS = {
-    "a probability": ("bernoulli", "binomial", "beta_binomial"),
-    "a mean count": ("poisson", "negativebinomial"),
-    "a mean": ("gaussian", "t", "laplace", "lognormal", "estimate"),
-}
-"""Families whose linear predictors mean the same, given the same link."""
+_LEAST_SINGULAR_VALUE = 1e-11  # Of columns of length 1. Anything less is rounding error.
 
 
 @dataclass(frozen=True)
@@ -41,11 +29,6 @@ class Outcome:
     column: str
     event: str | None
     """The level that counts as an event, where the response has levels."""
-
-    @property
-    def is_measured(self) -> bool:
-        """Whether it has units, as counts and proportions have not."""
-        return not self.family.endswith(("bernoulli", "binomial", "poisson", "beta"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,8 +78,14 @@ class Study:
             # An intercept, or the cell means of a factor.
             if (matrix[:, terms == term].sum(axis=1) == 1).all():
                 return (terms == term).astype(float)
-        sizes = np.linalg.norm(matrix, axis=0) + 1e-300
-        return np.linalg.lstsq(matrix / sizes, np.ones(len(matrix)))[0] / sizes
+        return np.linalg.lstsq(matrix / self._sizes, np.ones(len(matrix)))[0] / self._sizes
+
+    @cached_property
+    def basis(self) -> tuple[Floats, Floats]:
+        """`to` and `back`: `matrix @ to` is orthonormal, and has the coefficients `back @ beta`."""
+        _, values, axes = np.linalg.svd(self.design.matrix / self._sizes, full_matrices=False)
+        values, axes = values[values > _LEAST_SINGULAR_VALUE], axes[values > _LEAST_SINGULAR_VALUE]
+        return (axes / self._sizes).T / values, values[:, None] * axes * self._sizes
 
     @property
     def has_level(self) -> bool:
@@ -110,13 +99,23 @@ class Study:
             designs.append(self.offset)
         return {name for design in designs for name in design.variables}
 
+    def require_level(self, column: str, level: object, name: str = "pilot") -> None:
+        seen = self.table[column].dropna().unique()
+        if folded(level) not in set(map(folded, seen)):
+            raise MetapriorError(f"The {name} has no {column} {level!r}. {suggestion(level, seen)}")
+
+    @property
+    def _sizes(self) -> Floats:
+        """Of the design's columns; above 0 even for an empty cell's."""
+        return np.linalg.norm(self.design.matrix, axis=0) + 1e-300
+
     def _read(self, terms: Iterable[Any]) -> DesignMatrix:
         return read_design(terms, self.formula, self.table)
 
 
 def study_of(model: bambi.Model) -> Study:
     parent, left = parent_of(model), left_side(model)
-    if model.response_term.coords or "threshold" in model.parameters:
+    if _has_several_predictors(model):
         raise MetapriorError(
             f"A pilot is carried only between models of one linear predictor, and the "
             f"{model.family.name} family has several, or thresholds."
@@ -128,10 +127,8 @@ def study_of(model: bambi.Model) -> Study:
             raise MetapriorError("To carry a rate, give its exposure as a column, not as a number.")
         right += f" + offset(log({common_text(exposure)}))"
     outcome = _outcome(model)
-    rows = (
-        model.data.dropna(subset=list(parent.design.data.columns)) if model.dropna else model.data
-    )
-    columns = {name: _plain(rows[name]) for name in rows if name != outcome.column}
+    rows = model.data.dropna(subset=list(parent.design.data)) if model.dropna else model.data
+    columns = {name: _storable(rows[name]) for name in rows if name != outcome.column}
     table = pd.DataFrame(
         {n: v for n, v in columns.items() if v is not None and isinstance(n, str)}, range(len(rows))
     )
@@ -152,38 +149,16 @@ def subjects_in(model: bambi.Model) -> int:
     return int(outcomes(model)[1].sum())
 
 
-def draws_of(idata: Any, name: str) -> Floats:
-    """(draws, values) of one variable, chain after chain."""
-    posterior = idata["posterior"]
-    if name not in posterior:
-        raise MetapriorError(f"These draws have no {name!r}, so they are not of this model's fit.")
-    values = posterior[name].transpose("chain", "draw", ...).to_numpy()
-    return values.reshape(values.shape[0] * values.shape[1], -1)
+def has_plain_likelihood(model: bambi.Model) -> bool:
+    """Whether a row is one number whose density is the family's own."""
+    term = model.response_term
+    altered = term.is_censored or term.is_truncated or term.is_weighted or term.is_constrained
+    smooth = any(part.hsgp_terms for part in model.conditional_parameters.values())
+    return not (altered or smooth or _has_several_predictors(model))
 
 
-def sd_label(term: Any) -> str:
-    return f"{label_of(term)}_{term.hyperprior_alias.get('sigma', 'sigma')}"
-
-
-def spreads_of(model: bambi.Model) -> dict[str, str]:
-    """The names of the draws of each group SD and each parameter of the family, by its key."""
-    names = {
-        name: sd_label(term)
-        for name, term in parent_of(model).group_specific_terms.items()
-        if isinstance(term.prior.args.get("sigma"), bambi.Prior)
-    }
-    parameters = sorted(model.marginal_parameters.items())
-    return names | {n: label_of(p) for n, p in parameters if isinstance(p.prior, bambi.Prior)}
-
-
-def coefficient_draws(model: bambi.Model, design: DesignMatrix, idata: Any) -> Floats:
-    terms = parent_of(model).terms
-    draws = np.hstack([draws_of(idata, label_of(terms[n])) for n in dict.fromkeys(design.terms)])
-    if draws.shape[1] != len(design.columns):
-        raise MetapriorError(
-            "These draws have other levels than the model, so they are not its fit."
-        )
-    return draws
+def _has_several_predictors(model: bambi.Model) -> bool:
+    return bool(model.response_term.coords) or "threshold" in model.parameters
 
 
 def _is_offset(term: Any) -> bool:
@@ -192,8 +167,7 @@ def _is_offset(term: Any) -> bool:
 
 def _outcome(model: bambi.Model) -> Outcome:
     left, scale, family = left_side(model), scale_of(model), model.family.name
-    kind = next((kind for kind, names in _KINDS.items() if family in names), f"a {family} mean")
-    link = link_of(model)
+    kind, link = traits_of(family).mean, link_of(model)
     if scale is None:
         meaning = f"{kind} of {common_text(left)} with the {link} link"
     elif scale.name != link:
@@ -206,7 +180,7 @@ def _outcome(model: bambi.Model) -> Outcome:
     return Outcome(family, meaning, scale.name if scale else None, column, event)
 
 
-def _plain(column: pd.Series) -> Any:
+def _storable(column: pd.Series) -> pd.Categorical | np.ndarray | None:
     """Numbers as an array, and labels in Bambi's order of levels; None for dates and the like."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         levels = column.cat.remove_unused_categories().cat.categories

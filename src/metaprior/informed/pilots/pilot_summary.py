@@ -1,21 +1,22 @@
-"""A pilot's priors in the project's JSON format."""
+"""All that is kept of a fitted pilot, and its form in the project's JSON format."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from metaprior.common.arguments import finite, share, whole
+from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError
-from metaprior.informed.pilots.between import AS_GIVEN
-from metaprior.informed.pilots.normals import Normals
-from metaprior.informed.pilots.study import Outcome, Study
+from metaprior.common.files import Where
+from metaprior.informed.pilots.between_studies import AS_GIVEN
+from metaprior.informed.pilots.normal_mixture import NormalMixture
+from metaprior.informed.pilots.study_design import Outcome, Study
 from metaprior.informed.pilots.translation import Translation
 from metaprior.priors.prior import Prior
 from metaprior.priors.storage import (
-    Where,
     of_kind,
     prior_from_dict,
     prior_to_dict,
@@ -26,34 +27,61 @@ from metaprior.priors.storage import (
 )
 
 KIND = "pilot"
-VERSION = 2
-"""Version 2 adds `variation` and `typical`. In both, the mixtures already include `tau`."""
+VERSION = 2  # It adds `variation` and `typical`. In both, the mixtures already include `tau`.
+_MOST_ROWS = 10**8  # More can only come from a damaged file.
+_WEIGHT_ROUNDING = 1e-9  # Weights are saved in full, so their sum is 1 but for rounding.
 
 
-def save(fields: Mapping[str, Any], path: Where) -> None:
-    """`fields` are those of a PilotPriors."""
-    study, translation = fields["study"], asdict(fields["translation"])
+@dataclass(frozen=True, eq=False)
+class PilotSummary:
+    study: Study
+    spreads: tuple[str, ...]
+    """The group SDs and dispersions, which follow the coefficients, on the log scale."""
+    informative: NormalMixture
+    vague: NormalMixture
+    robust: float
+    sds: bool | None
+    has_tau: bool
+    """Whether the user gave the level a `tau`, which then covers a group term's effects too."""
+    variation: str
+    """How the studies may differ, in words."""
+    typical: float | None
+    """Of its outcomes, to tell if the main study's are in other units. Format 1 lacks it."""
+    unit: float
+    """A sizeable change in the pilot's linear predictor."""
+    translation: Translation
+    others: Mapping[str, object] = field(default_factory=dict)
+
+    @property
+    def coefficients(self) -> NormalMixture:
+        """`informative` without the spreads."""
+        rows = np.eye(len(self.study.design.columns), len(self.informative.mean))
+        return self.informative.mapped(rows)
+
+    @property
+    def fitted(self) -> Floats:
+        """The pilot's linear predictor in its own rows."""
+        return self.study.design.matrix @ self.coefficients.mean + self.study.offset.offset
+
+
+def save_summary(pilot: PilotSummary, path: Where) -> None:
+    study, translation = pilot.study, asdict(pilot.translation)
     # JSON's keys are text, and a level may be a number.
-    translation["levels"] = {
-        name: [*pairs.items()] for name, pairs in translation["levels"].items()
-    }
+    levels = {name: [*pairs.items()] for name, pairs in translation["levels"].items()}
     written = {
-        "study": {
-            "right": study.right,
-            "subjects": study.subjects,
-            "outcome": asdict(study.outcome),
-        },
-        "informative": vars(fields["informative"]),
-        "vague": vars(fields["vague"]),
-        "translation": translation,
-        "others": {key: _other(key, value) for key, value in fields["others"].items()},
+        "study": {"right": study.right, "subjects": study.subjects, "outcome": vars(study.outcome)},
+        "informative": vars(pilot.informative),
+        "vague": vars(pilot.vague),
+        "translation": translation | {"levels": levels},
+        "others": {key: _other(key, value) for key, value in pilot.others.items()},
         "table": {name: _column(study.table[name]) for name in study.table},
         "rows": len(study.table),
     }
-    write_document(path, KIND, {**fields, **written}, version=VERSION)
+    write_document(path, KIND, vars(pilot) | written, version=VERSION)
 
 
-def load(path: Where) -> dict[str, Any]:
+def saved_fields(path: Where) -> dict[str, Any]:
+    """Those of a `PilotSummary`."""
     document = read_document(path)
     with reading(path):
         saved = of_kind(document, KIND, newest=VERSION)
@@ -61,7 +89,7 @@ def load(path: Where) -> dict[str, Any]:
         columns = {name: _from_column(column) for name, column in saved["table"].items()}
         study = Study(
             about["right"],
-            pd.DataFrame(columns, range(whole("rows", saved["rows"], 1, 10**8))),
+            pd.DataFrame(columns, range(whole("rows", saved["rows"], 1, _MOST_ROWS))),
             record_from_dict(Outcome, about["outcome"]),
             whole("subjects", about["subjects"]),
         )
@@ -105,25 +133,23 @@ def _other(key: str, value: object) -> object:
 
 def _column(column: pd.Series) -> dict[str, Any]:
     if isinstance(column.dtype, pd.CategoricalDtype):
-        levels = [
-            x if isinstance(x, int | float) else str(x) for x in column.cat.categories.tolist()
-        ]
+        levels = [x if isinstance(x, int | float) else str(x) for x in column.cat.categories]
         return {"levels": levels, "codes": column.cat.codes.tolist()}
     return {"values": [x if np.isfinite(x) else None for x in column.tolist()]}
 
 
-def _from_column(column: Mapping[str, Any]) -> Any:
+def _from_column(column: Mapping[str, Any]) -> pd.Categorical | np.ndarray:
     if "levels" in column:
         return pd.Categorical.from_codes(column["codes"], column["levels"], ordered=True)
     return np.array([np.nan if x is None else x for x in column["values"]])
 
 
-def _normals(fields: Mapping[str, Any], size: int) -> Normals:
+def _normals(fields: Mapping[str, Any], size: int) -> NormalMixture:
     weights = np.array(fields["weights"], dtype=float)
     means = np.array(fields["means"], dtype=float).reshape(len(weights), size)
     covariances = np.array(fields["covariances"], dtype=float).reshape(len(weights), size, size)
-    normals = Normals(weights, means, covariances)
-    sound = (weights > 0).all() and abs(weights.sum() - 1) < 1e-9
+    normals = NormalMixture(weights, means, covariances)
+    sound = (weights > 0).all() and abs(weights.sum() - 1) < _WEIGHT_ROUNDING
     if not (sound and np.isfinite(normals.log_parts(means)).all()):
         raise ValueError("its mixture is not a distribution")
     return normals

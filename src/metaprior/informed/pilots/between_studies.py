@@ -5,40 +5,34 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import special
 
-from metaprior.common.arrays import Floats
+from metaprior.common.arrays import Floats, weighted_quantiles
 from metaprior.common.errors import MetapriorError, listed, suggestion
 from metaprior.formula.hyperpriors import sd_prior
-from metaprior.informed.pilots.normals import Normals
-from metaprior.informed.pilots.study import Study
+from metaprior.informed.pilots.normal_mixture import NormalMixture
+from metaprior.informed.pilots.study_design import Study
 from metaprior.model import Fit
 
-LEVEL = "Intercept"
-"""The key for the overall level, whether or not the formula has an intercept."""
-DEFAULT_MEDIAN = 0.5
-"""Of the level's `tau`, in units of the link scale. Real years and sites differ by about this."""
-DEFAULT_LOG_SD = 0.7
+_LEVEL = "Intercept"  # The key for the overall level, whether or not the formula has an intercept.
+_DEFAULT_MEDIAN = 0.5  # Of the level's `tau`. Real years and sites differ by about this.
+_DEFAULT_LOG_SD = 0.7
 """So `tau` lies between a quarter of that and four times it. A long tail lets a distant level go,
 and with no peak at 0 the posterior has no narrow mode at the pilot's level."""
-ONE_POPULATION = "Both studies are taken to sample one population, as with tau=0."
 AS_GIVEN = "The studies may differ by the tau that was given"
 
-_SCORES = np.linspace(-4.5, 4.5, 361)
-"""An uncertain `tau` is taken at these normal scores, and like values are then merged."""
+_SCORES = np.linspace(-4.5, 4.5, 361)  # An uncertain `tau` is taken at these normal scores.
 _WEIGHTS = special.softmax(-(_SCORES**2) / 2)
-_STEP = np.log(2)
-"""Normals whose SDs are within a factor of 2 add up to a smooth curve."""
-_MOST_STEPS = 10
-_RESOLVED = 3.0
-"""Values beyond this normal score join the outermost step."""
+_STEP = np.log(2)  # Like values are merged: normals with SDs this close add up to a smooth curve.
+_MOST_STEPS = 10  # Each one multiplies the mixture's components.
+_RESOLVED = 3.0  # Values beyond this normal score join the outermost step.
 
 
 def taus_of(tau: object, pilot: Study, unit: float) -> dict[str, Floats]:
     """Each term's `tau` at the normal scores. `unit` is what counts as 1 on the link scale."""
-    taus = {term: _values(value, pilot) for term, value in _given(tau).items()}
-    if LEVEL not in taus and pilot.has_level:
-        taus[LEVEL] = unit * DEFAULT_MEDIAN * np.exp(DEFAULT_LOG_SD * _SCORES)
+    taus = {term: _tau_quantiles(value, pilot) for term, value in _given(tau).items()}
+    if _LEVEL not in taus and pilot.has_level:
+        taus[_LEVEL] = unit * _DEFAULT_MEDIAN * np.exp(_DEFAULT_LOG_SD * _SCORES)
     for term in taus:
-        if term != LEVEL and term not in pilot.design.terms:
+        if term != _LEVEL and term not in pilot.design.terms:
             raise MetapriorError(
                 f"tau names {term!r}, which is no term of the pilot. "
                 + suggestion(term, pilot.design.terms)
@@ -48,23 +42,26 @@ def taus_of(tau: object, pilot: Study, unit: float) -> dict[str, Floats]:
 
 def level_was_given(tau: object, taus: Mapping[str, Floats]) -> bool:
     """Whether the user has said by how much, above 0, the level differs."""
-    return LEVEL in taus and LEVEL in _given(tau)
+    return _LEVEL in taus and _LEVEL in _given(tau)
 
 
-def described(tau: object, taus: Mapping[str, Floats]) -> str:
+def variation_in_words(tau: object, taus: Mapping[str, Floats]) -> str:
     """What is assumed of the difference between the studies, in a sentence or two."""
     sentences = []
     if given := [term for term in taus if term in _given(tau)]:
         sentences.append(f"{AS_GIVEN}, in {listed(given)}.")
-    if LEVEL in taus and LEVEL not in given:
+    if _LEVEL in taus and _LEVEL not in given:
+        median = np.median(taus[_LEVEL])
         sentences.append(
-            f"The level may differ between the studies, by a tau near {np.median(taus[LEVEL]):.2g}."
-            " If both sample one population, pass tau=0."
+            f"The level may differ between the studies, by a tau near {median:.2g}. If both sample "
+            "one population, pass tau=0."
         )
-    return " ".join(sentences) or ONE_POPULATION
+    return " ".join(sentences) or "Both studies are taken to sample one population, as with tau=0."
 
 
-def with_variation(normals: Normals, taus: Mapping[str, Floats], pilot: Study) -> Normals:
+def with_variation(
+    normals: NormalMixture, taus: Mapping[str, Floats], pilot: Study
+) -> NormalMixture:
     """Each study departs from their common mean by `tau`, so their difference has `2 tau^2`."""
     if not taus:
         return normals
@@ -86,21 +83,21 @@ def with_variation(normals: Normals, taus: Mapping[str, Floats], pilot: Study) -
 
 
 def _given(tau: object) -> Mapping[str, object]:
-    taus = tau if isinstance(tau, Mapping) else {LEVEL: tau}
+    taus = tau if isinstance(tau, Mapping) else {_LEVEL: tau}
     return {term: value for term, value in taus.items() if value is not None}
 
 
 def _loads(term: str, pilot: Study, size: int) -> Floats:
     """(size, effects): how each of a term's effects moves the coefficients and the spreads."""
     terms = np.array(pilot.design.terms)
-    loads = pilot.rise[:, None] if term == LEVEL else np.eye(len(terms))[:, terms == term]
+    loads = pilot.rise[:, None] if term == _LEVEL else np.eye(len(terms))[:, terms == term]
     return np.pad(loads, ((0, size - len(loads)), (0, 0)))
 
 
-def _values(tau: object, pilot: Study) -> Floats:
+def _tau_quantiles(tau: object, pilot: Study) -> Floats:
     levels = special.ndtr(_SCORES)
     if isinstance(tau, Fit):
-        return _fitted(tau, pilot, levels)
+        return _new_study_sds(tau, pilot, levels)
     prior = sd_prior("tau", tau)
     if prior.fixed is not None:
         return np.full(len(levels), prior.fixed)
@@ -111,7 +108,7 @@ def _values(tau: object, pilot: Study) -> Floats:
     return prior.distribution.ppf(levels)
 
 
-def _fitted(fit: Fit, pilot: Study, levels: Floats) -> Floats:
+def _new_study_sds(fit: Fit, pilot: Study, levels: Floats) -> Floats:
     """Quantiles of the SD of a new study in new groups."""
     spec, scale = fit.model.spec, pilot.outcome.scale
     # A cloglog model's linear predictor is the log of a rate.
@@ -122,6 +119,4 @@ def _fitted(fit: Fit, pilot: Study, levels: Floats) -> Floats:
         )
     keys = {"tau", *(group.key for group in spec.groups if not group.slope)}
     sds = np.linalg.norm(fit.posterior.sds[:, [key in keys for key in spec.sds]], axis=1)
-    order = np.argsort(sds)
-    weights = fit.posterior.node_weights[order]
-    return np.interp(levels, np.cumsum(weights) - weights / 2, sds[order])
+    return weighted_quantiles(sds, fit.posterior.node_weights, levels)

@@ -7,23 +7,13 @@ from metaprior.bridge.families import Reported
 from metaprior.common.arrays import Floats
 from metaprior.formula.defaults import UNITLESS_SCALE
 from metaprior.formula.syntax import callee
-from metaprior.informed.data import (
-    LOG_FAMILIES,
-    left_side,
-    link_of,
-    outcomes,
-    parent_of,
-    scale_of,
-)
+from metaprior.informed.data import LOG_FAMILIES, left_side, link_of, outcomes, parent_of, scale_of
 from metaprior.priors.distributions.links import IDENTITY, LOG
 
 _LOGS = {"log": 1.0, "log1p": 1.0, "log2": np.log(2), "log10": np.log(10)}
-POWERS = {"inverse": -1, "inverse_squared": -2}
-"""Links that are a power of the mean."""
-_SUMMARY = 5.0
-"""A study's mean may rest on 25 subjects or more, whose SD is then so many times its error."""
-_MOST_ERRORS = 1e4
-"""In errors of the level. A wider `tau` changes nothing, but takes digits from the covariance."""
+POWERS = {"inverse": -1, "inverse_squared": -2}  # Links that are a power of the mean.
+_LEAST_ERRORS = 5.0  # A study's mean may rest on 25 subjects, whose SD is so many times its error.
+_MOST_ERRORS = 1e4  # A wider `tau` changes nothing, but takes digits from the covariance.
 
 
 def log_unit(model: bambi.Model) -> float | None:
@@ -49,7 +39,7 @@ def observed(model: bambi.Model) -> Floats:
     return values / np.maximum(trials, 1)
 
 
-def typical(model: bambi.Model, values: Floats) -> float:
+def typical_size(model: bambi.Model, values: Floats) -> float:
     """The median size of `observed` values, or their median if they are logs.
 
     One wild row hardly moves it. Zeros are left out, since they are the same in any units.
@@ -70,7 +60,7 @@ def offset_of(model: bambi.Model) -> Floats:
     return sum(offsets, np.zeros(len(outcomes(model)[0])))
 
 
-def spread_of(model: bambi.Model) -> float:
+def sizeable_change(model: bambi.Model) -> float:
     """A sizeable change in the linear predictor: under an identity link, the outcomes' SD."""
     if link_of(model) != "identity":
         return 1.0
@@ -83,7 +73,8 @@ def unit_of_level(model: bambi.Model, level: Floats) -> float:
     """What counts as a change of 1 in the level, given draws of the mean linear predictor."""
     if has_units(model):
         # The SD of a few rows, or of a few summaries, may be far below that of the subjects.
-        return float(np.clip(spread_of(model), _SUMMARY * level.std(), _MOST_ERRORS * level.std()))
+        error = level.std()
+        return float(np.clip(sizeable_change(model), _LEAST_ERRORS * error, _MOST_ERRORS * error))
     if link_of(model) in POWERS:
         # What a change of 1 in the log of the mean does, to first order.
         return abs(POWERS[link_of(model)] * float(level.mean()))

@@ -1,11 +1,15 @@
 """A pilot's posterior as the joint prior of a Bambi model.
 
 One vector, `pilot_scores`, has the mixture's density. Each carried parameter is a function of it.
+
+Where the pilot is much more precise than the main study, its mode is a narrow well. Chains that
+all miss it, or all stay in it, agree with each other. So the sampler takes the mixture in pieces,
+each of which leaves the posterior one mode.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import bambi
@@ -15,32 +19,27 @@ import pytensor
 import pytensor.tensor as pt
 
 from metaprior.bridge.guarded import KEPT
-from metaprior.bridge.pieces import WHOLE, Choice
+from metaprior.bridge.pieces import DEEPEST_VALLEY, WHOLE, Choice
 from metaprior.bridge.priors import Tensor, make_coefficient, named_term
-from metaprior.common.arrays import Floats, Integers
+from metaprior.common.arrays import Floats, Integers, log_sum_exp
 from metaprior.formula.hyperpriors import Hyperprior
-from metaprior.informed.pilots.correspondence import Correspondence
-from metaprior.informed.pilots.free import Free
-from metaprior.informed.pilots.mapping import Mapped
-from metaprior.informed.pilots.modes import pieces_of
-from metaprior.informed.pilots.normals import Likelihood, Normals
-from metaprior.priors.distributions.links import LOG, LOGIT, Link
+from metaprior.informed.pilots.joint_prior.open_coefficients import OpenCoefficients
+from metaprior.informed.pilots.matching.equations import Correspondence
+from metaprior.informed.pilots.matching.in_words import Mapped
+from metaprior.informed.pilots.matching.working_regression import WorkingRegression
+from metaprior.informed.pilots.normal_mixture import NormalMixture
+from metaprior.informed.pilots.parameter_draws import spread_link
+from metaprior.priors.distributions.links import LOGIT
 
 SCORES = "pilot_scores"
-WEIGHT = "pilot_weight"
-"""Under a robust prior, the probability that the pilot applies, given the parameters."""
+WEIGHT = "pilot_weight"  # The probability that the pilot applies, under a robust prior.
 FREE = "free_scores"
-_FREE_SD = 10.0
-"""Chains start within 1 of 0, which is then a tenth of the way across these wide priors."""
-
-
-def spread_scale(name: str) -> Link:
-    """`psi`, the share that is not a structural zero, is the one parameter with two bounds."""
-    return LOGIT if name == "psi" else LOG
+_FREE_SD = 10.0  # Chains start within 1 of 0: a tenth of the way across these wide priors.
+_PATH = np.append(0, np.geomspace(1e-3, 1, 60))  # Out of the well, in steps that are finest there.
 
 
 @dataclass(frozen=True, eq=False)
-class Carried:
+class CarriedPrior:
     """`informative` is the distribution of the equations' left sides, and then of the spreads."""
 
     equations: Correspondence
@@ -48,13 +47,13 @@ class Carried:
     """The term of each of the main study's coefficients."""
     own: Mapping[str, list[Hyperprior]]
     """Each term's other priors, of which those that the user gave are used."""
-    free: Free | None
+    free: OpenCoefficients | None
     spreads: tuple[str, ...]
-    informative: Normals
-    vague: Normals
+    informative: NormalMixture
+    vague: NormalMixture
     robust: float
     mapping: Mapped
-    likelihood: Likelihood | None
+    likelihood: WorkingRegression
     """Roughly, the main study's for the equations' left sides."""
 
     @cached_property
@@ -65,18 +64,16 @@ class Carried:
         moderators' origins and units. Chains start within 1 of 0, which is near the posterior.
         """
         mean, factor = self.informative.mean, np.linalg.cholesky(self.informative.covariance)
-        count, design = len(self.equations.solved), self._likelihood_of(mean, factor).design
-        factor[:, :count] = (
-            factor[:, :count] @ np.linalg.eigh((design.T @ design)[:count, :count])[1]
-        )
+        count, x = len(self.equations.solved), self.likelihood.standardised(mean, factor).design
+        factor[:, :count] = factor[:, :count] @ np.linalg.eigh((x.T @ x)[:count, :count])[1]
         start = (self.vague if self.robust else self.informative).standardised(mean, factor)
-        own = self._likelihood_of(mean, factor)
+        own = self.likelihood.standardised(mean, factor)
         variances = 1 / (1 / np.diag(start.covariance) + (own.design**2).sum(axis=0))
         centre = variances * (own.design.T @ own.response)
         return mean + factor @ centre, factor * np.sqrt(variances)
 
     @cached_property
-    def scores(self) -> Normals:
+    def scores(self) -> NormalMixture:
         """With the vague component last."""
         whole = self.informative.mixed(self.vague, self.robust) if self.robust else self.informative
         return whole.standardised(*self.frame)
@@ -85,32 +82,44 @@ class Carried:
     def pieces(self) -> Integers:
         """For each component of `scores`, the piece with which it is sampled."""
         informative = self.informative.standardised(*self.frame)
-        pieces = pieces_of(informative, self._likelihood_of(*self.frame))
+        pieces = _beyond_valley(informative, self.likelihood.standardised(*self.frame))
         return np.append(pieces, pieces.max() + 1) if self.robust else pieces
 
     def bambi_priors(self) -> dict[str, bambi.Prior]:
         columns = np.flatnonzero(self.equations.left.any(axis=0))
         used = {self.terms[j] for j in (*columns, *(self.free.given if self.free else ()))}
-        priors = {term: bambi.Prior("Pilot", dist=Term(self, term)) for term in used}
+        priors = {term: bambi.Prior("Pilot", dist=partial(self._term, term)) for term in used}
         for name in self.spreads:
-            sd = bambi.Prior("Pilot", dist=DataScale(self, name))
+            sd = bambi.Prior("Pilot", dist=partial(self._spread, name))
             priors[name] = bambi.Prior("Normal", mu=0, sigma=sd) if "|" in name else sd
         return priors
 
-    def value(self, row: int) -> Tensor:
+    def _term(self, term: str, name: str, dims: list[str] | None = None) -> Tensor:
+        columns = [j for j, own in enumerate(self.terms) if own == term]
+        return named_term(name, [self._coefficient(j) for j in columns], dims)
+
+    def _spread(self, key: str, name: str, dims: list[str] | None = None) -> Tensor:
+        row = len(self.equations.solved) + self.spreads.index(key)
+        inverse = pt.sigmoid if spread_link(key) is LOGIT else pt.exp
+        value = inverse(self._value(row))
+        if "|" not in key:
+            pm.Deterministic(KEPT + name, value)
+        return named_term(name, [value], dims)
+
+    def _value(self, row: int) -> Tensor:
         """One of the carried values, in the PyMC model that is open."""
         model, (mean, factor) = pm.modelcontext(None), self.frame
         if SCORES not in model.named_vars:
             self._make_scores()
         return mean[row] + pt.sum(factor[row] * model[SCORES])
 
-    def coefficient(self, column: int) -> Tensor:
+    def _coefficient(self, column: int) -> Tensor:
         """A term may need a coefficient of one that Bambi has yet to build, so each is kept."""
         solved, left = self.equations.solved, self.equations.left
         if column in solved:
             row = solved.index(column)
             others = [j for j in np.flatnonzero(left[row]) if j != column]
-            return self.value(row) - sum(left[row, j] * self.coefficient(int(j)) for j in others)
+            return self._value(row) - sum(left[row, j] * self._coefficient(int(j)) for j in others)
         if self.free and column in self.free.columns:
             return self._free_coefficient(self.free, self.free.columns.index(column))
         term = self.terms[column]
@@ -119,22 +128,15 @@ class Carried:
             return model[name]
         return make_coefficient(self.own[term][place], name)
 
-    def _free_coefficient(self, free: Free, row: int) -> Tensor:
+    def _free_coefficient(self, free: OpenCoefficients, row: int) -> Tensor:
         model = pm.modelcontext(None)
         if FREE not in model.named_vars:
             model.add_coord(f"{FREE}_dim", range(len(free.columns)))
             pm.Normal(FREE, 0, _FREE_SD, dims=f"{FREE}_dim")
-        known = [*map(self.value, range(len(self.equations.solved)))]
-        known += map(self.coefficient, free.given)
+        known = [*map(self._value, range(len(self.equations.solved)))]
+        known += map(self._coefficient, free.given)
         noise = pt.sum(free.factor[row] / _FREE_SD * model[FREE])
         return free.base[row] + pt.sum(free.slopes[row] * pt.stack(known)) + noise
-
-    def _likelihood_of(self, mean: Floats, factor: Floats) -> Likelihood:
-        """Of z, where the carried values are `mean + factor @ z`. It is flat if none is known."""
-        if self.likelihood is None:
-            return Likelihood(np.zeros((1, len(mean))), np.zeros(1))
-        count = len(self.equations.solved)
-        return self.likelihood.standardised(mean[:count], factor[:count])
 
     def _make_scores(self) -> None:
         # Bambi drops the draws of a variable whose dimension has no name.
@@ -169,24 +171,18 @@ class Carried:
         return self.scores.draw(() if size is None else tuple(size), rng)
 
 
-@dataclass(frozen=True)
-class Term:
-    carried: Carried
-    term: str
-
-    def __call__(self, name: str, dims: list[str] | None = None) -> Tensor:
-        columns = [j for j, term in enumerate(self.carried.terms) if term == self.term]
-        return named_term(name, [self.carried.coefficient(j) for j in columns], dims)
-
-
-@dataclass(frozen=True)
-class DataScale:
-    carried: Carried
-    key: str
-
-    def __call__(self, name: str, dims: list[str] | None = None) -> Tensor:
-        row = len(self.carried.equations.solved) + self.carried.spreads.index(self.key)
-        value = (pt.sigmoid if spread_scale(self.key) is LOGIT else pt.exp)(self.carried.value(row))
-        if "|" not in self.key:
-            pm.Deterministic(KEPT + name, value)
-        return named_term(name, [value], dims)
+def _beyond_valley(prior: NormalMixture, likelihood: WorkingRegression) -> Integers:
+    """1 for each component that lies beyond a valley, as under a `tau` with a gap, or else 0."""
+    # The path ends at the posterior's mode under the widest component.
+    widest = np.linalg.slogdet(prior.covariances)[1].argmax()
+    mean, factor = prior.means[widest], np.linalg.cholesky(prior.covariances[widest])
+    end = mean + factor @ likelihood.standardised(mean, factor).mode
+    points = prior.mean + _PATH[:, None] * (end - prior.mean)
+    parts = prior.log_parts(points)
+    misfits = ((likelihood.response - points @ likelihood.design.T) ** 2).sum(axis=1)
+    logs = log_sum_exp(parts) - misfits / 2
+    rims = np.minimum(np.maximum.accumulate(logs), np.maximum.accumulate(logs[::-1])[::-1])
+    if (rims - logs).max() <= DEEPEST_VALLEY:
+        return np.zeros(len(prior.weights), dtype=int)
+    shares = parts - log_sum_exp(parts)[:, None]
+    return (shares[-1] > shares[0]).astype(int)

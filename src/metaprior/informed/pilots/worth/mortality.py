@@ -5,7 +5,6 @@ cloglog(p) = log(h) + log(t): a cloglog link, and the log of the interval as an 
 """
 
 from collections.abc import Mapping
-from typing import Any
 
 import bambi
 import numpy as np
@@ -15,7 +14,7 @@ import xarray as xr
 from metaprior.common.arguments import positive
 from metaprior.common.errors import MetapriorError, listed, suggestion
 from metaprior.informed.data import link_of, outcomes, parent_of
-from metaprior.informed.pilots.prediction import group_labels, linear_predictors
+from metaprior.informed.pilots.worth.linear_predictors import group_labels, linear_predictors
 from metaprior.priors.distributions.links import CLOGLOG
 
 _IN_A_YEAR = {"year": 1.0, "yr": 1.0, "month": 12.0, "week": 365.25 / 7, "day": 365.25}
@@ -23,7 +22,7 @@ _IN_A_YEAR = {"year": 1.0, "yr": 1.0, "month": 12.0, "week": 365.25 / 7, "day": 
 
 def annual_mortality(
     model: bambi.Model,
-    idata: Any,
+    idata: xr.DataTree,
     at: Mapping[str, object] | pd.DataFrame | None = None,
     *,
     year: float | None = None,
@@ -37,8 +36,14 @@ def annual_mortality(
             is a typical one. By default, the mean over the study's own rows and plots.
         year: A year in the units of the interval's column. It is not needed if the column is
             named `years`, `months`, `weeks` or `days`.
+
+    Examples:
+        >>> plots = pd.DataFrame({"dead": [3600, 5904], "n": 10_000, "years": [2, 4]})
+        >>> model = mp.informed_model("p(dead, n) ~ offset(log(years))", plots, link="cloglog")
+        >>> draws = mp.annual_mortality(model, model.fit(random_seed=1, progressbar=False))
+        >>> round(float(draws.mean()), 2)
+        0.2
     """
-    parent = parent_of(model)
     column = _interval_column(model)
     year = _IN_A_YEAR.get(column.lower().removesuffix("s")) if year is None else year
     if year is None:
@@ -47,15 +52,12 @@ def annual_mortality(
         )
     table = model.data if at is None else _cases(model, at, column)
     table = table.assign(**{column: positive("year", year)})
-    pieces = (
-        (rows, CLOGLOG.inverse(values))
-        for rows, values in linear_predictors(parent, idata, table, None)
-    )
+    pieces = linear_predictors(parent_of(model), idata, table, None)
     if at is None:
         trials = outcomes(model)[1]
-        draws = sum(values @ trials[rows] for rows, values in pieces) / trials.sum()
+        draws = sum(CLOGLOG.inverse(eta) @ trials[rows] for rows, eta in pieces) / trials.sum()
     else:
-        draws = np.hstack([values for _, values in pieces])
+        draws = np.hstack([CLOGLOG.inverse(eta) for _, eta in pieces])
     coords = {dim: idata["posterior"][dim].to_numpy() for dim in ("chain", "draw")}
     if isinstance(at, pd.DataFrame):
         coords["row"] = at.index.to_numpy()
@@ -76,10 +78,13 @@ def _interval_column(model: bambi.Model) -> str:
     )
 
 
-def _cases(model: bambi.Model, at: Any, interval: str) -> pd.DataFrame:
+def _cases(
+    model: bambi.Model, at: Mapping[str, object] | pd.DataFrame, interval: str
+) -> pd.DataFrame:
     table = at if isinstance(at, pd.DataFrame) else pd.DataFrame([at])
     parent = parent_of(model)
-    for name in set(table) - set(model.data):
+    if unknown := [name for name in table if name not in model.data]:
+        name = unknown[0]
         raise MetapriorError(f"The model has no column {name!r}. {suggestion(name, model.data)}")
     terms = [term.term for term in parent.common_terms.values()]
     terms += [term.term.expr for term in parent.group_specific_terms.values()]

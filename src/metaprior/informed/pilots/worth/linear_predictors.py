@@ -9,18 +9,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from metaprior.bridge.coordinates import label_of
 from metaprior.bridge.lines import turning_terms
 from metaprior.common.arrays import Floats, Integers, slices
 from metaprior.common.errors import MetapriorError
 from metaprior.informed.data import explained
-from metaprior.informed.pilots.study import draws_of, sd_label
+from metaprior.informed.pilots.parameter_draws import draws_of, sd_label
 from metaprior.tables.labels import folded
+
+_NUMBERS_AT_ONCE = 2**22  # 32 MB, however many rows and draws there are.
 
 
 def linear_predictors(
-    part: Any, idata: Any, table: pd.DataFrame, rng: np.random.Generator | None
+    part: Any, idata: xr.DataTree, table: pd.DataFrame, rng: np.random.Generator | None
 ) -> Iterator[tuple[slice, Floats]]:
     """(draws, rows) for one parameter's formula, some rows at a time.
 
@@ -30,9 +33,7 @@ def linear_predictors(
         raise MetapriorError("Predictions are not computed here for a model with an hsgp term.")
     with explained(table):
         common = part.design.common and part.design.common.evaluate_new_data(table)
-        groups = [
-            (_moderators(term, part, table), term) for term in part.group_specific_terms.values()
-        ]
+        groups = [(_moderators(t, part, table), t) for t in part.group_specific_terms.values()]
     if common and not np.isfinite(common.design_matrix).all():
         raise MetapriorError("A term is not a finite number in the new rows. Look for a log of 0.")
     count = idata["posterior"].sizes["chain"] * idata["posterior"].sizes["draw"]
@@ -42,7 +43,7 @@ def linear_predictors(
         for term in terms
     ]
     effects = [(x, *_effects(term, part.spec.data, idata, table, rng)) for x, term in groups]
-    for rows in slices(len(table), count, 2**22):
+    for rows in slices(len(table), count, _NUMBERS_AT_ONCE):
         total = np.zeros((count, len(table[rows])))
         for term, values in zip(terms, draws, strict=True):
             total += values @ common[term.term.name][rows].T
@@ -70,7 +71,11 @@ def _moderators(term: Any, part: Any, table: pd.DataFrame) -> Floats:
 
 
 def _effects(
-    term: Any, own: pd.DataFrame, idata: Any, table: pd.DataFrame, rng: np.random.Generator | None
+    term: Any,
+    own: pd.DataFrame,
+    idata: xr.DataTree,
+    table: pd.DataFrame,
+    rng: np.random.Generator | None,
 ) -> tuple[Integers, Floats]:
     """Each row's group as a code, and the effects (draws, groups, slopes)."""
     variable = idata["posterior"][label_of(term)]

@@ -1,0 +1,1 @@
+"""The prior that the main study gets from the pilot."""

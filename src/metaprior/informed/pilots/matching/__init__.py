@@ -1,0 +1,1 @@
+"""What in the main study corresponds to what in the pilot."""
