@@ -8,6 +8,7 @@ from scipy import special
 from metaprior.common.arrays import Floats, weighted_quantiles
 from metaprior.common.errors import MetapriorError, listed, suggestion
 from metaprior.formula.hyperpriors import sd_prior
+from metaprior.inference.integration.grid import _widened
 from metaprior.informed.pilots.normal_mixture import NormalMixture
 from metaprior.informed.pilots.study_design import Study
 from metaprior.model import Fit
@@ -26,45 +27,36 @@ _MOST_STEPS = 10  # Each one multiplies the mixture's components.
 _RESOLVED = 3.0  # Values beyond this normal score join the outermost step.
 
 
-def taus_of(tau: object, pilot: Study, unit: float) -> dict[str, Floats]:
-    """Each term's `tau` at the normal scores. `unit` is what counts as 1 on the link scale."""
-    taus = {term: _tau_quantiles(value, pilot) for term, value in _given(tau).items()}
-    if _LEVEL not in taus and pilot.has_level:
-        taus[_LEVEL] = unit * _DEFAULT_MEDIAN * np.exp(_DEFAULT_LOG_SD * _SCORES)
+def with_variation(
+    mixture: NormalMixture, tau: object, pilot: Study, unit: float
+) -> tuple[NormalMixture, bool, str]:
+    """The mixture widened; whether the user gave the level a `tau` above 0; and that in words.
+
+    `unit` is what counts as 1 on the link scale.
+    """
+    by_term = tau if isinstance(tau, Mapping) else {_LEVEL: tau}
+    taus = {term: _tau_quantiles(x, pilot) for term, x in by_term.items() if x is not None}
     for term in taus:
         if term != _LEVEL and term not in pilot.design.terms:
             raise MetapriorError(
                 f"tau names {term!r}, which is no term of the pilot. "
                 + suggestion(term, pilot.design.terms)
             )
-    return {term: values for term, values in taus.items() if values.any()}
-
-
-def level_was_given(tau: object, taus: Mapping[str, Floats]) -> bool:
-    """Whether the user has said by how much, above 0, the level differs."""
-    return _LEVEL in taus and _LEVEL in _given(tau)
-
-
-def variation_in_words(tau: object, taus: Mapping[str, Floats]) -> str:
-    """What is assumed of the difference between the studies, in a sentence or two."""
-    sentences = []
-    if given := [term for term in taus if term in _given(tau)]:
-        sentences.append(f"{AS_GIVEN}, in {listed(given)}.")
-    if _LEVEL in taus and _LEVEL not in given:
-        median = np.median(taus[_LEVEL])
-        sentences.append(
-            f"The level may differ between the studies, by a tau near {median:.2g}. If both sample "
-            "one population, pass tau=0."
+    given = {term: values for term, values in taus.items() if values.any()}
+    words, default = [f"{AS_GIVEN}, in {listed(list(given))}."] if given else [], {}
+    if _LEVEL not in taus and pilot.has_level and unit:
+        default[_LEVEL] = unit * _DEFAULT_MEDIAN * np.exp(_DEFAULT_LOG_SD * _SCORES)
+        words.append(
+            f"The level may differ between the studies, by a tau near {unit * _DEFAULT_MEDIAN:.2g}."
+            " If both sample one population, pass tau=0."
         )
-    return " ".join(sentences) or "Both studies are taken to sample one population, as with tau=0."
+    if not words:
+        return mixture, False, "Both studies are taken to sample one population, as with tau=0."
+    return _widened(mixture, given | default, pilot), _LEVEL in given, " ".join(words)
 
 
-def with_variation(
-    normals: NormalMixture, taus: Mapping[str, Floats], pilot: Study
-) -> NormalMixture:
+def _widened(normals: NormalMixture, taus: Mapping[str, Floats], pilot: Study) -> NormalMixture:
     """Each study departs from their common mean by `tau`, so their difference has `2 tau^2`."""
-    if not taus:
-        return normals
     loads = [_loads(term, pilot, normals.means.shape[1]) for term in taus]
     variances = 2 * np.column_stack(list(taus.values())) ** 2
     # The log of the factor by which each tau widens the pilot's posterior in its own direction.
@@ -80,11 +72,6 @@ def with_variation(
         for variance, x in zip(variances.T, loads, strict=True)
     )
     return normals.widened(weights, np.asarray(added))
-
-
-def _given(tau: object) -> Mapping[str, object]:
-    taus = tau if isinstance(tau, Mapping) else {_LEVEL: tau}
-    return {term: value for term, value in taus.items() if value is not None}
 
 
 def _loads(term: str, pilot: Study, size: int) -> Floats:

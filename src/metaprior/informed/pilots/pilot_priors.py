@@ -10,20 +10,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from metaprior.bridge.sampling import convergence
 from metaprior.common.arguments import finite, share
-from metaprior.common.errors import ConvergenceError, MetapriorError, counted
+from metaprior.common.errors import MetapriorError, counted
 from metaprior.common.files import Where
 from metaprior.formula.hyperpriors import Hyperprior
-from metaprior.informed.data import outcomes
 from metaprior.informed.fit import InformedModel
 from metaprior.informed.model import JointPriors
-from metaprior.informed.pilots.between_studies import (
-    level_was_given,
-    taus_of,
-    variation_in_words,
-    with_variation,
-)
+from metaprior.informed.pilots.between_studies import with_variation
 from metaprior.informed.pilots.joint_prior.carried import CarriedPrior
 from metaprior.informed.pilots.joint_prior.open_coefficients import open_coefficients
 from metaprior.informed.pilots.matching.in_words import mapping_of
@@ -32,26 +25,13 @@ from metaprior.informed.pilots.matching.moderator_units import require_common_mo
 from metaprior.informed.pilots.matching.pair import Pair
 from metaprior.informed.pilots.matching.working_regression import working_regression
 from metaprior.informed.pilots.normal_mixture import NormalMixture, fit_normal_mixture
-from metaprior.informed.pilots.outcome_scale import (
-    observed,
-    sizeable_change,
-    typical_size,
-    unit_of_level,
-)
-from metaprior.informed.pilots.parameter_draws import (
-    coefficient_draws,
-    draws_of,
-    spread_draws,
-    spread_link,
-    spread_name,
-    spreads_of,
-)
+from metaprior.informed.pilots.outcome_scale import OutcomeScale
+from metaprior.informed.pilots.parameter_draws import pilot_draws, spread_link, spread_name
 from metaprior.informed.pilots.pilot_summary import PilotSummary, save_summary, saved_fields
 from metaprior.informed.pilots.study_design import study_of
 from metaprior.informed.pilots.translation import Translation
 
 _LEAST_SUBJECTS = 25  # A pilot of a few summaries still gets a vague part five times as wide.
-_MOST_CONDITION = 1e14  # Past this, a covariance keeps under two digits in some direction.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -120,11 +100,12 @@ class PilotPriors(PilotSummary, JointPriors):
             >>> mp.informed_model("est(y, se) ~ 1", pilot.data, priors).mapping.parameters
             {'Intercept': "pilot's Intercept"}
         """
-        main = study_of(model)
+        main, scale = study_of(model), OutcomeScale.of(model)
         self.translation.require_same_outcome(self.study.outcome, main.outcome)
-        pair = Pair(self, main, model, working_regression(model, main.design.matrix), given)
+        regression = working_regression(model, scale, main.design.matrix)
+        pair = Pair(self, main, model, scale, regression, given)
         require_common_moderators(pair)
-        equations = pair.equations
+        equations = pair.equations  # If nothing corresponds, that is said before the level.
         require_common_level(pair)
         if not (equations.solved or pair.spreads):
             raise MetapriorError("The other priors leave the pilot nothing to inform.")
@@ -212,30 +193,15 @@ def from_pilot(
         *deepcopy((rename or {}, levels or {}, standardised or {}, at or {}, alike))
     )
     translation.require_valid(study)
-    coefficients = coefficient_draws(model, study.design.terms, idata)
-    _require_trusted(model, idata)
-    names = {} if sds is False else spreads_of(model)
-    found = {key: draws_of(idata, name) for key, name in names.items()}
-    spreads = tuple(key for key, draws in found.items() if draws.shape[1] == 1 and np.ptp(draws))
-    draws = np.hstack([coefficients, *spread_draws(model, spreads, idata)])
-    if (fixed := np.ptp(coefficients, axis=0) == 0).any():
-        raise MetapriorError(
-            f"The pilot holds {study.design.columns[fixed.argmax()]} fixed. Write it as an offset."
-        )
-    if np.linalg.cond(np.atleast_2d(np.corrcoef(draws.T))) > _MOST_CONDITION:
-        raise MetapriorError(
-            "The pilot's coefficients go together too closely to be carried, as with powers of a "
-            "calendar year. Fit the pilot with scale(...) or poly(...) of such a moderator."
-        )
+    spreads, draws = pilot_draws(model, study.design, idata, sds=sds is not False)
     posterior = fit_normal_mixture(draws)
     stretch = 1 / np.sqrt(discount)
     informative = posterior.mapped(stretch * np.eye(draws.shape[1]), (1 - stretch) * posterior.mean)
-    unit = unit_of_level(model, coefficients @ study.design.matrix.mean(axis=0))
-    taus = taus_of(tau, study, unit)
-    informative = with_variation(informative, taus, study)
+    scale, count = OutcomeScale.of(model), len(study.design.columns)
+    unit = scale.unit_of_level(draws[:, :count] @ study.design.matrix.mean(axis=0))
+    informative, has_tau, variation = with_variation(informative, tau, study, unit)
     # One observation's worth of each coefficient. An SD may be off by a factor of a few.
-    count, extra = coefficients.shape[1], np.eye(draws.shape[1])
-    subjects = max(study.subjects, _LEAST_SUBJECTS)
+    extra, subjects = np.eye(draws.shape[1]), max(study.subjects, _LEAST_SUBJECTS)
     extra[:count, :count] = posterior.covariance[:count, :count] * subjects
     return PilotPriors(
         study,
@@ -244,24 +210,9 @@ def from_pilot(
         NormalMixture.one(informative.mean, informative.covariance + extra),
         robust,
         sds,
-        level_was_given(tau, taus),
-        variation_in_words(tau, taus),
-        typical_size(model, observed(model)),
-        sizeable_change(model),
+        has_tau,
+        variation,
+        scale.typical(scale.observed),
+        scale.sizeable_change,
         translation,
     )
-
-
-def _require_trusted(model: bambi.Model, idata: xr.DataTree) -> None:
-    if "observed_data" in idata.children:
-        seen = next(iter(idata["observed_data"].to_dataset().values())).to_numpy().ravel()
-        if not np.array_equal(seen, outcomes(model)[0]):
-            raise MetapriorError("These draws were fitted to other data than this model has.")
-    one_chain = idata["posterior"].sizes["chain"] < 2
-    faults = ["one chain cannot show that it has"] if one_chain else convergence(idata).faults
-    if faults:
-        raise ConvergenceError(
-            f"The pilot's fit has not converged: {'; '.join(faults)}. Fit it again with "
-            "model.fit(draws=2000, chains=4, nuts={'target_accept': 0.95}), or build it with "
-            "mp.informed_model, whose fit() tries safer settings by itself."
-        )

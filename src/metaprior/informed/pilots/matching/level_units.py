@@ -6,22 +6,12 @@ The thresholds, and the reasons for consulting the outcomes, are those of `moder
 import numpy as np
 from scipy import special
 
-from metaprior.bridge.families import Reported
 from metaprior.common.errors import MetapriorError, listed
-from metaprior.informed.data import link_of
 from metaprior.informed.pilots.family_traits import is_measured
 from metaprior.informed.pilots.matching.moderator_units import FEW, MANY, far_apart, units_advice
 from metaprior.informed.pilots.matching.pair import Pair
-from metaprior.informed.pilots.outcome_scale import (
-    POWERS,
-    are_logs,
-    has_units,
-    log_unit,
-    observed,
-    offset_of,
-    sizeable_change,
-    typical_size,
-)
+from metaprior.informed.pilots.outcome_scale import POWERS, OutcomeScale
+from metaprior.informed.pilots.pilot_summary import PilotSummary
 from metaprior.informed.pilots.translation import units_option
 from metaprior.tables.labels import folded
 
@@ -33,7 +23,7 @@ _NOT_CARRIED = 1e-12  # A smaller share of the information on the level is round
 
 
 def require_common_level(pair: Pair) -> None:
-    if not has_units(pair.model):
+    if not pair.scale.has_units:
         _require_common_offset(pair)
     outcome = pair.pilot.study.outcome
     if not is_measured(outcome.family) or outcome.column in pair.pilot.translation.standardised:
@@ -93,17 +83,17 @@ def _level_change(pair: Pair) -> tuple[float, float]:
 
 def _outcome_gap(pair: Pair) -> float | None:
     """The log of the factor between the outcomes, if it looks like one between units."""
-    model, unit = pair.model, log_unit(pair.model)
-    old, new = _pilots_size(pair), typical_size(model, observed(model))
-    if unit and are_logs(model):
+    scale, unit = pair.scale, pair.scale.log_unit
+    old, new = _pilots_size(pair.pilot, scale), scale.typical(scale.observed)
+    if unit and scale.link == "identity":
         gap = unit * (new - old)
     elif old and new:
         gap = float(np.log(new / old))
     else:
         return None
-    if has_units(model):
+    if scale.has_units:
         return gap if _are_other_units(pair, gap) else None
-    if abs(gap) < MANY or (unit is None and link_of(model) not in POWERS):
+    if abs(gap) < MANY or (unit is None and scale.link not in POWERS):
         return None
     if unit is None or not pair.regression.level.any():
         return gap
@@ -114,24 +104,23 @@ def _outcome_gap(pair: Pair) -> float | None:
     return gap if unexplained else None
 
 
-def _pilots_size(pair: Pair) -> float:
+def _pilots_size(pilot: PilotSummary, scale: OutcomeScale) -> float:
     """The pilot's typical outcome, or else what its fitted values suggest."""
-    pilot, model = pair.pilot, pair.model
     if pilot.typical is not None:
         return pilot.typical
-    if link_of(model) == "log":
-        return typical_size(model, np.exp(pilot.fitted))
-    size = typical_size(model, pilot.fitted) ** (1 / POWERS.get(link_of(model), 1))
-    return max(size, _QUARTILE * pilot.unit) if has_units(model) else size
+    if scale.link == "log":
+        return scale.typical(np.exp(pilot.fitted))
+    size = scale.typical(pilot.fitted) ** (1 / POWERS.get(scale.link, 1))
+    return max(size, _QUARTILE * pilot.unit) if scale.has_units else size
 
 
 def _are_other_units(pair: Pair, size: float) -> bool:
     """Other units change the size and the SD together, and no moderator accounts for either."""
     if abs(size) < FEW:
         return False
-    fitted, values, sd = pair.pilot.fitted, observed(pair.model), sizeable_change(pair.model)
+    fitted, values, sd = pair.pilot.fitted, pair.scale.observed, pair.scale.sizeable_change
     carried, free = pair.equations.split(pair.main.design.matrix)
-    predicted = carried @ pair.expected.mean + offset_of(pair.model)
+    predicted = carried @ pair.expected.mean + pair.scale.offset
     predicted += free @ np.linalg.lstsq(free, values - predicted)[0]
     expected_sd = np.sqrt(predicted.var() + max(pair.pilot.unit**2 - float(fitted.var()), 0))
     many = abs(size) > MANY
@@ -139,7 +128,7 @@ def _are_other_units(pair: Pair, size: float) -> bool:
         return True
     # Near 0, as for a difference, the size is only the SD again.
     off_zero = abs(values.mean()) > sd and abs(fitted.mean()) > pair.pilot.unit
-    if isinstance(pair.model.family, Reported) or not min(sd, expected_sd) > 0:
+    if pair.scale.variances is not None or not min(sd, expected_sd) > 0:
         # One row has no SD, and an estimate's error goes with its study's size.
         apart = abs(values.mean() - predicted.mean()) > _ERRORS * np.hypot(sd, expected_sd)
         return bool(many and off_zero and apart)

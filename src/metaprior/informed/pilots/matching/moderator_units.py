@@ -12,11 +12,10 @@ import numpy as np
 from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError
 from metaprior.informed.pilots.matching.pair import Pair
-from metaprior.informed.pilots.outcome_scale import has_units
 from metaprior.informed.pilots.translation import units_option
 from metaprior.tables.labels import folded
 
-MANY = np.log(5)  # Below 7 for weeks, 10 and 12, by enough to allow for a change in range.
+MANY = np.log(5)  # Below 7 for weeks, 10 for mm and 12 for months, with room for another range.
 FEW = np.log(1.8)  # Below 2.2 for pounds and 2.54 for inches, in the same way.
 _BORNE_OUT, _CONTRADICTED = -5.0, 7.0  # Log odds for other units: 150 against, and 1,000 for.
 _ERRORS = 2.5  # A gap of fewer standard errors than this may be chance.
@@ -32,7 +31,7 @@ def require_common_moderators(pair: Pair) -> None:
     """Each column of numbers that a term of either formula reads."""
     pilot, main, translation = pair.pilot.study, pair.main, pair.pilot.translation
     # Under any other link an offset is a log, which `require_common_level` compares.
-    old, new = (study.moderators(offsets=has_units(pair.model)) for study in (pilot, main))
+    old, new = (study.moderators(offsets=pair.scale.has_units) for study in (pilot, main))
     for name in pair.translated:
         there = folded(translation.main_name(name))
         used = name in old or there in map(folded, new)

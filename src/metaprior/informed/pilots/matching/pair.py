@@ -1,7 +1,7 @@
 """A pilot beside the main study that it is about to inform."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ from metaprior.informed.fit import InformedModel
 from metaprior.informed.pilots.matching.equations import Correspondence, correspond
 from metaprior.informed.pilots.matching.working_regression import WorkingRegression
 from metaprior.informed.pilots.normal_mixture import NormalMixture
+from metaprior.informed.pilots.outcome_scale import OutcomeScale
 from metaprior.informed.pilots.parameter_draws import spreads_of
 from metaprior.informed.pilots.pilot_summary import PilotSummary
 from metaprior.informed.pilots.study_design import Study
@@ -23,6 +24,7 @@ class Pair:
     main: Study
     model: InformedModel
     """The main study's."""
+    scale: OutcomeScale
     regression: WorkingRegression
     """Its likelihood, roughly."""
     given: Collection[str]
@@ -39,8 +41,9 @@ class Pair:
 
     @property
     def likelihood(self) -> WorkingRegression:
-        """Of the equations' left sides, by the main study."""
-        return self.regression.of(self.equations)
+        """Of the equations' left sides, by the main study, with the other coefficients free."""
+        carried, free = self.equations.split(self.regression.design)
+        return replace(self.regression, design=carried).allowing(free)
 
     @cached_property
     def translated(self) -> pd.DataFrame:

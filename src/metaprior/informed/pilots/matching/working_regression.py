@@ -11,13 +11,11 @@ import bambi
 import numpy as np
 from scipy import linalg
 
-from metaprior.bridge.families import Reported
 from metaprior.common.arrays import Floats
-from metaprior.informed.data import link_of, outcomes, parent_of
+from metaprior.informed.data import outcomes, parent_of
 from metaprior.informed.pilots.family_traits import traits_of
-from metaprior.informed.pilots.matching.equations import Correspondence
 from metaprior.informed.pilots.normal_mixture import NormalMixture
-from metaprior.informed.pilots.outcome_scale import observed, offset_of
+from metaprior.informed.pilots.outcome_scale import OutcomeScale
 from metaprior.informed.pilots.study_design import has_plain_likelihood
 from metaprior.priors.distributions.links import LINKS
 
@@ -34,11 +32,6 @@ class WorkingRegression:
     response: Floats
     level: Floats
     """What a rise of 1 in every row's linear predictor would add to `response`."""
-
-    def of(self, equations: Correspondence) -> "WorkingRegression":
-        """For the equations' left sides, with the other coefficients fitted freely."""
-        carried, free = equations.split(self.design)
-        return WorkingRegression(carried, self.response, self.level).allowing(free)
 
     def allowing(self, columns: Floats) -> "WorkingRegression":
         """With any combination of these columns allowed in the response."""
@@ -67,19 +60,21 @@ class WorkingRegression:
         return -float(misfit + np.linalg.slogdet(own.precision)[1]) / 2
 
 
-def working_regression(model: bambi.Model, design: Floats) -> WorkingRegression:
+def working_regression(
+    model: bambi.Model, scale: OutcomeScale, design: Floats
+) -> WorkingRegression:
     """Nothing is known for a family or a link that is not followed here, or from too few rows."""
     nothing = WorkingRegression(np.zeros((1, design.shape[1])), np.zeros(1), np.zeros(1))
     basis = _span(design)
-    if (working := _working(model, basis)) is None:
+    if (working := _working(model, scale, basis)) is None:
         return nothing
     response, roots = working
-    table = np.column_stack([design, response - offset_of(model), np.ones(len(design))])
+    table = np.column_stack([design, response - scale.offset, np.ones(len(design))])
     table *= roots[:, None]
     (residuals,) = residuals_on(table[:, :-2], table[:, -2])
     spare = len(residuals) - basis.shape[1]
     dispersion = residuals @ residuals / spare if spare > 0 else 0.0
-    if isinstance(model.family, Reported) or traits_of(model.family.name).counted:
+    if scale.variances is not None or traits_of(model.family.name).counted:
         dispersion = max(dispersion, 1.0)
     if not (dispersion > 0 and np.isfinite(table).all()):
         return nothing
@@ -102,17 +97,16 @@ def _span(matrix: Floats) -> Floats:
 
 
 @np.errstate(all="ignore")
-def _working(model: bambi.Model, basis: Floats) -> tuple[Floats, Floats] | None:
+def _working(model: bambi.Model, scale: OutcomeScale, basis: Floats) -> list[Floats] | None:
     """The working response and the roots of its weights, by reweighted least squares."""
-    y, trials, traits = observed(model), outcomes(model)[1], traits_of(model.family.name)
-    if isinstance(model.family, Reported):
-        variance = model.family.response.variance
-        return (y, variance**-0.5) if (variance > 0).all() else None
-    link, offset = LINKS.get(link_of(model)), offset_of(model)
+    y, trials, traits = scale.observed, outcomes(model)[1], traits_of(model.family.name)
+    if scale.variances is not None:
+        return [y, scale.variances**-0.5] if (scale.variances > 0).all() else None
+    link, offset = LINKS.get(scale.link), scale.offset
     if traits.variance is None or link is None or not has_plain_likelihood(model):
         return None
     if link.name == "identity":
-        return y, np.sqrt(trials)
+        return [y, np.sqrt(trials)]
     mean = float(np.average(y, weights=trials))
     if traits.counted:
         # One more event and one more miss, shared among the rows, keep every estimate finite.
@@ -133,7 +127,7 @@ def _working(model: bambi.Model, basis: Floats) -> tuple[Floats, Floats] | None:
             return None
         fitted = np.linalg.lstsq(roots[:, None] * basis, roots * (response - offset))[0]
         eta = offset + basis @ fitted
-    return response, roots
+    return [response, roots]
 
 
 def _decorrelated(table: Floats, residuals: Floats, roots: Floats, groups: np.ndarray) -> Floats:

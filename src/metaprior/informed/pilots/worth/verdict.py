@@ -6,6 +6,7 @@ import pandas as pd
 import xarray as xr
 
 from metaprior.common.errors import listed
+from metaprior.common.number_formats import count_figure
 
 _SET_ASIDE = 0.05  # A pilot whose weight falls below this has all but left the result.
 _LEAST_CHANGE = 0.05  # In precision. A smaller one would change nobody's plans.
@@ -114,7 +115,7 @@ class PriorValue:
             "Prediction": self.scores.rename(columns={"error": "standard error"}),
         }
         shown = [
-            f"{title}\n{table.to_string(float_format=_figure, na_rep='')}"
+            f"{title}\n{table.to_string(float_format=count_figure, na_rep='')}"
             for title, table in tables.items()
             if len(table)
         ]
@@ -129,8 +130,5 @@ def _changed(table: pd.DataFrame) -> pd.Series:
 
 def _worth(table: pd.DataFrame, name: str) -> str:
     worth, error = table.loc[name, ["worth", "error"]]
-    return f"{worth:,.0f} subjects for {name} (Monte Carlo error {_figure(float(f'{error:.2g}'))})"
-
-
-def _figure(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    rounded = count_figure(float(f"{error:.2g}"))
+    return f"{worth:,.0f} subjects for {name} (Monte Carlo error {rounded})"
