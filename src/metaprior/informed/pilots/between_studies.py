@@ -8,7 +8,6 @@ from scipy import special
 from metaprior.common.arrays import Floats, weighted_quantiles
 from metaprior.common.errors import MetapriorError, listed, suggestion
 from metaprior.formula.hyperpriors import sd_prior
-from metaprior.inference.integration.grid import _widened
 from metaprior.informed.pilots.normal_mixture import NormalMixture
 from metaprior.informed.pilots.study_design import Study
 from metaprior.model import Fit
@@ -43,7 +42,8 @@ def with_variation(
                 + suggestion(term, pilot.design.terms)
             )
     given = {term: values for term, values in taus.items() if values.any()}
-    words, default = [f"{AS_GIVEN}, in {listed(list(given))}."] if given else [], {}
+    words = [f"{AS_GIVEN}, in {listed(list(given))}."] if given else []
+    default = {}
     if _LEVEL not in taus and pilot.has_level and unit:
         default[_LEVEL] = unit * _DEFAULT_MEDIAN * np.exp(_DEFAULT_LOG_SD * _SCORES)
         words.append(
@@ -52,15 +52,15 @@ def with_variation(
         )
     if not words:
         return mixture, False, "Both studies are taken to sample one population, as with tau=0."
-    return _widened(mixture, given | default, pilot), _LEVEL in given, " ".join(words)
+    return _with_taus(mixture, given | default, pilot), _LEVEL in given, " ".join(words)
 
 
-def _widened(normals: NormalMixture, taus: Mapping[str, Floats], pilot: Study) -> NormalMixture:
+def _with_taus(mixture: NormalMixture, taus: Mapping[str, Floats], pilot: Study) -> NormalMixture:
     """Each study departs from their common mean by `tau`, so their difference has `2 tau^2`."""
-    loads = [_loads(term, pilot, normals.means.shape[1]) for term in taus]
+    loads = [_loads(term, pilot, mixture.means.shape[1]) for term in taus]
     variances = 2 * np.column_stack(list(taus.values())) ** 2
     # The log of the factor by which each tau widens the pilot's posterior in its own direction.
-    factor = np.linalg.cholesky(normals.covariance)
+    factor = np.linalg.cholesky(mixture.covariance)
     precisions = np.array([np.linalg.norm(np.linalg.solve(factor, x), 2) ** 2 for x in loads])
     growth = np.log1p(variances * precisions).sum(axis=1) / 2
     growth = np.clip(growth, *np.interp([-_RESOLVED, _RESOLVED], _SCORES, growth))
@@ -71,7 +71,7 @@ def _widened(normals: NormalMixture, taus: Mapping[str, Floats], pilot: Study) -
         (np.bincount(bins, _WEIGHTS * variance) / weights)[:, None, None] * (x @ x.T)
         for variance, x in zip(variances.T, loads, strict=True)
     )
-    return normals.widened(weights, np.asarray(added))
+    return mixture.widened(weights, np.asarray(added))
 
 
 def _loads(term: str, pilot: Study, size: int) -> Floats:

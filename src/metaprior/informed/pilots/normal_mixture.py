@@ -107,35 +107,35 @@ def fit_normal_mixture(draws: Floats) -> NormalMixture:
     return _refitted(best, z).mapped(factor, whole.mean)
 
 
-def _splits(normals: NormalMixture, z: Floats) -> list[NormalMixture]:
+def _splits(mixture: NormalMixture, z: Floats) -> list[NormalMixture]:
     """The heaviest component cut in two: along its skew, and into a narrow and a wide half."""
-    k = int(normals.weights.argmax())
-    mean, covariance = normals.means[k], normals.covariances[k]
+    k = int(mixture.weights.argmax())
+    mean, covariance = mixture.means[k], mixture.covariances[k]
     factor = np.linalg.cholesky(covariance)
     own = np.linalg.solve(factor, (z - mean).T).T
-    skew = (normalised(normals.log_parts(z))[:, k] * (own**2).sum(axis=1)) @ own
+    skew = (normalised(mixture.log_parts(z))[:, k] * (own**2).sum(axis=1)) @ own
     step = 0.5 * factor @ skew / np.linalg.norm(skew)
-    others = np.arange(len(normals.weights)) != k
-    weights = np.append(normals.weights[others], [normals.weights[k] / 2] * 2)
+    others = np.arange(len(mixture.weights)) != k
+    weights = np.append(mixture.weights[others], [mixture.weights[k] / 2] * 2)
     return [
         NormalMixture(
             weights,
-            np.vstack([normals.means[others], mean - shift, mean + shift]),
-            np.vstack([normals.covariances[others], [covariance / ratio, covariance * ratio]]),
+            np.vstack([mixture.means[others], mean - shift, mean + shift]),
+            np.vstack([mixture.covariances[others], [covariance / ratio, covariance * ratio]]),
         )
         for shift, ratio in ((step, 1.0), (0 * step, _SPLIT_RATIO))
     ]
 
 
-def _refitted(normals: NormalMixture, z: Floats, steps: int = _EM_STEPS) -> NormalMixture:
+def _refitted(mixture: NormalMixture, z: Floats, steps: int = _EM_STEPS) -> NormalMixture:
     """Expectation-maximisation, for draws with unit covariance."""
-    for _ in range(steps if len(normals.weights) > 1 else 1):
-        shares = normalised(normals.log_parts(z)).T + _LEAST_SHARE
+    for _ in range(steps if len(mixture.weights) > 1 else 1):
+        shares = normalised(mixture.log_parts(z)).T + _LEAST_SHARE
         counts = shares.sum(axis=1)
         means = shares @ z / counts[:, None]
         gaps = z - means[:, None]
         scatter = (gaps.transpose(0, 2, 1) * shares[:, None]) @ gaps
         scatter += _PSEUDO_DRAWS * np.eye(z.shape[1])
         covariances = scatter / (counts + _PSEUDO_DRAWS)[:, None, None]
-        normals = NormalMixture(counts / counts.sum(), means, covariances)
-    return normals
+        mixture = NormalMixture(counts / counts.sum(), means, covariances)
+    return mixture

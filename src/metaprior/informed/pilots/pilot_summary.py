@@ -101,8 +101,8 @@ def saved_fields(path: Where) -> dict[str, Any]:
         return {
             "study": study,
             "spreads": tuple(map(str, saved["spreads"])),
-            "informative": _normals(saved["informative"], size),
-            "vague": _normals(saved["vague"], size),
+            "informative": _mixture(saved["informative"], size),
+            "vague": _mixture(saved["vague"], size),
             "robust": share("robust", saved["robust"]) if saved["robust"] else 0.0,
             "sds": saved["sds"],
             "has_tau": bool(saved["has_tau"]),
@@ -133,7 +133,8 @@ def _other(key: str, value: object) -> object:
 
 def _column(column: pd.Series) -> dict[str, Any]:
     if isinstance(column.dtype, pd.CategoricalDtype):
-        levels = [x if isinstance(x, int | float) else str(x) for x in column.cat.categories]
+        found = column.cat.categories.tolist()
+        levels = [x if isinstance(x, int | float) else str(x) for x in found]
         return {"levels": levels, "codes": column.cat.codes.tolist()}
     return {"values": [x if np.isfinite(x) else None for x in column.tolist()]}
 
@@ -144,12 +145,12 @@ def _from_column(column: Mapping[str, Any]) -> pd.Categorical | np.ndarray:
     return np.array([np.nan if x is None else x for x in column["values"]])
 
 
-def _normals(fields: Mapping[str, Any], size: int) -> NormalMixture:
+def _mixture(fields: Mapping[str, Any], size: int) -> NormalMixture:
     weights = np.array(fields["weights"], dtype=float)
     means = np.array(fields["means"], dtype=float).reshape(len(weights), size)
     covariances = np.array(fields["covariances"], dtype=float).reshape(len(weights), size, size)
-    normals = NormalMixture(weights, means, covariances)
+    mixture = NormalMixture(weights, means, covariances)
     sound = (weights > 0).all() and abs(weights.sum() - 1) < _WEIGHT_ROUNDING
-    if not (sound and np.isfinite(normals.log_parts(means)).all()):
+    if not (sound and np.isfinite(mixture.log_parts(means)).all()):
         raise ValueError("its mixture is not a distribution")
-    return normals
+    return mixture

@@ -59,6 +59,7 @@ def correspond(pilot: PilotSummary, main: Study, given: Collection[str]) -> Corr
     translation = pilot.translation
     old, new = overlaps(pilot.study, main, translation)
     alike = {folded(n) for name in translation.alike for n in (name, translation.main_name(name))}
+    # Each study's blind directions are those on which nothing carried may depend.
     p, blind_old = new.regressed_on(old, alike)
     m, blind_new = old.regressed_on(new, alike)
     notes = [*old.notes, *new.notes]
@@ -70,6 +71,7 @@ def correspond(pilot: PilotSummary, main: Study, given: Collection[str]) -> Corr
             for name in side.unknown
             if folded(name) not in alike
         ]
+    # A group term that only one study has leaves it blind to what its effects multiply.
     groups = {name: translation.main_group(name) for name in pilot.study.groups}
     lone = [(old, blind_old, new.name, name) for name in groups if groups[name] not in main.groups]
     lone += [(new, blind_new, old.name, n) for n in main.groups if n not in groups.values()]

@@ -34,12 +34,8 @@ class Mapped:
 def mapping_of(pair: Pair) -> Mapped:
     pilot, main, equations, given = pair.pilot, pair.main, pair.equations, pair.given
     columns, keys = main.design.columns, spreads_of(pair.model)
-    rows = {
-        name: "its own prior" if key in given else "not carried"
-        for name, key in zip(
-            (*columns, *map(spread_name, keys)), (*main.design.terms, *keys), strict=True
-        )
-    }
+    owners = dict(zip(columns, main.design.terms, strict=True)) | {spread_name(k): k for k in keys}
+    rows = {row: "its own prior" if key in given else "not carried" for row, key in owners.items()}
     names = [*(f"pilot's {old}" for old in pilot.study.design.columns), *columns, ""]
     for row, column in enumerate(equations.solved):
         others = np.where(np.arange(len(columns)) == column, 0, -equations.left[row])

@@ -72,8 +72,10 @@ def scores_of(model: bambi.Model, idata: xr.DataTree, table: pd.DataFrame) -> Pr
             name: model.family.link[name].linkinv(linear)
             for name, (_, linear) in zip(parts, pieces, strict=True)
         }
-        rows = table[pieces[0][0]]
-        results.append(values["p"].mean(axis=0) if binary else _logs(model, thinned, values, rows))
+        if binary:
+            results.append(values["p"].mean(axis=0))
+        else:
+            results.append(_log_densities(model, thinned, values, table[pieces[0][0]]))
     if not binary:
         logs = np.concatenate(results)
         return PredictiveScores(logs, trials, {"log score": logs.sum() / trials.sum()})
@@ -110,7 +112,7 @@ def _gain_error(
     return float(residuals.std(ddof=1) * np.sqrt(len(gains)) / trials.sum())
 
 
-def _logs(
+def _log_densities(
     model: bambi.Model, idata: xr.DataTree, values: dict[str, Floats], rows: pd.DataFrame
 ) -> Floats:
     posterior = idata["posterior"].drop_dims("__obs__", errors="ignore")
