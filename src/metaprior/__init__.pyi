@@ -16,7 +16,7 @@ from .model import Fit as Fit
 from .model import Model as Model
 from .prediction.new_rows import new as new
 from .prediction.predictor import Priors as Priors
-from .priors.operations.elicit import elicit as elicit
+from .priors.elicit import elicit as elicit
 from .priors.prior import Prior as Prior
 from .registry.registry import Registry as Registry
 from .tables.effect_sizes import effect_sizes as effect_sizes

@@ -14,16 +14,15 @@ from metaprior.common.display import Displayed, Lines, Part
 from metaprior.common.errors import MetapriorError
 from metaprior.formula import description
 from metaprior.formula.provenance import Provenance, provenance_of
-from metaprior.formula.specification import Heterogeneity, Specification, as_table, specify
-from metaprior.formula.tails import require_proper, sd_tails
+from metaprior.formula.specification import Heterogeneity, Specification, as_table
+from metaprior.formula.specify import specify
 from metaprior.inference.methods import Method, infer
 from metaprior.inference.posterior import Posterior
 from metaprior.inference.true_value import predict
 from metaprior.prediction.marginals import summary
-from metaprior.prediction.new_rows import one_row, read_targets
+from metaprior.prediction.new_rows import one_row, read_new_rows
 from metaprior.prediction.predictor import Priors, prior_for
 from metaprior.prediction.shrinkage import shrinkage
-from metaprior.priors.distributions.distribution import Tails
 from metaprior.priors.distributions.links import IDENTITY
 from metaprior.priors.prior import Prior
 
@@ -57,7 +56,6 @@ class Model(Displayed):
     priors: Mapping[str, object]
     """Those that the user gave."""
     provenance: Provenance
-    tails: dict[str, Tails]
 
     def __init__(
         self,
@@ -70,12 +68,8 @@ class Model(Displayed):
     ) -> None:
         data, priors = as_table(data), {} if priors is None else priors
         spec = specify(formula, data, priors, link, heterogeneity)
-        tails = sd_tails(spec)
-        require_proper(spec, tails)
         provenance = provenance_of(spec, data, units)
-        vars(self).update(
-            spec=spec, data=data, priors=dict(priors), provenance=provenance, tails=tails
-        )
+        vars(self).update(spec=spec, data=data, priors=dict(priors), provenance=provenance)
 
     def fit(
         self,
@@ -89,7 +83,7 @@ class Model(Displayed):
         `seed` and `progress` matter only to NUTS. A fit that cannot be trusted raises
         `ConvergenceError`.
         """
-        return Fit(self, *infer(self.spec, self.tails, method, seed, progress=progress))
+        return Fit(self, *infer(self.spec, method, seed, progress=progress))
 
     def to_bambi(self) -> bambi.Model:
         """The same model, with the same priors, for Bambi to fit, predict from and check."""
@@ -136,7 +130,7 @@ class Fit(Displayed):
 
     def summary(self) -> pd.DataFrame:
         """The hyperparameters on the link scale. `Intercept` is the pooled mean, no new study."""
-        return summary(self.posterior, self.model.tails)
+        return summary(self.posterior)
 
     def shrinkage(self, scale: Literal["natural", "link"] = "natural") -> pd.DataFrame:
         """A row for each study: what it reported, beside its true value given all the studies."""
@@ -152,13 +146,12 @@ class Fit(Displayed):
         A group that is left out is a new one; so is one written `mp.new("label")`.
         """
         at = {} if at is None else at
-        targets = one_row(self.model.spec, at)
+        locations = one_row(self.model.spec, at)
         return prior_for(
             self.provenance,
             self.model.spec,
-            self.model.tails,
-            targets,
-            predict(self.posterior, targets),
+            locations,
+            predict(self.posterior, locations),
             at,
         )
 
@@ -167,14 +160,13 @@ class Fit(Displayed):
         frame = as_table(frame)
         if len(frame) == 0:
             raise MetapriorError("The table of new studies has no rows.")
-        targets = read_targets(self.model.spec, frame)
+        locations = read_new_rows(self.model.spec, frame)
         return Priors(
             frame,
             self.provenance,
-            self.model.tails,
             self.posterior,
-            targets,
-            predict(self.posterior, targets),
+            locations,
+            predict(self.posterior, locations),
         )
 
     def check(self, columns: Sequence[str] | None = None, *, nuts_refits: int = 4) -> Check:

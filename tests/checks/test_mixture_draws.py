@@ -11,11 +11,12 @@ import pytest
 
 import metaprior as mp
 from metaprior.inference.basis import Basis
+from metaprior.inference.locations import typical_row
+from metaprior.inference.nuts import Draws
 from metaprior.inference.posterior import Coefficients
 from metaprior.inference.reweighting.other_priors import reweighted
 from metaprior.inference.true_value import REPORTED, predict
 from metaprior.prediction.leave_out import REWEIGHTED, leave_out
-from metaprior.prediction.new_rows import typical_row
 
 DRAWS = 4000
 
@@ -31,10 +32,8 @@ def as_draws(posterior, rng):
     return replace(
         posterior,
         basis=Basis(np.zeros(1), np.eye(1)),
-        sds=posterior.sds[nodes],
-        log_weights=none,
+        nodes=Draws(posterior.sds[nodes], none, idata=None),
         coefficients=Coefficients(none, np.ones((DRAWS, 1)), beta[:, None], cov, sampled=True),
-        source="draws",
     )
 
 

@@ -8,13 +8,14 @@ from scipy import optimize, special, stats
 
 import metaprior as mp
 from benchmarks import made_up
-from metaprior.formula.response import Counts
-from metaprior.inference import quadrature
-from metaprior.inference.engines.count_integral import fit_counts, log_constant
+from metaprior.formula.observations.count_integral import fit_counts
+from metaprior.formula.observations.proportions import Proportions
+from metaprior.formula.observations.rates import Rates
+from metaprior.inference.engines.choice import engine_for
 from metaprior.inference.integration import importance
-from metaprior.inference.integration.coordinates import find_peak
+from metaprior.inference.integration.peak import find_peak
+from metaprior.inference.locations import typical_row
 from metaprior.inference.true_value import predict
-from metaprior.prediction.new_rows import typical_row
 from metaprior.priors.distributions.links import LINKS
 
 Q = [0.025, 0.5, 0.975]
@@ -63,7 +64,7 @@ def test_nested_levels_match_the_dense_gaussian_process():
 def test_importance_sampling_matches_the_grid_within_its_stated_error():
     model = mp.Model("est(y, se) ~ x + (1|a/b)", taxonomy())
     spec, on_grid = model.spec, model.fit().posterior
-    sampled = importance.integrate(find_peak(spec, quadrature.engine_for(spec)))
+    sampled = importance.by_importance(find_peak(spec, engine_for(spec)))
     assert "pareto_k" in sampled.diagnostics and not on_grid.diagnostics
     exact, found = (predict(p, typical_row(spec)).quantiles(Q)[0] for p in (on_grid, sampled))
     assert np.abs(found - exact).max() / np.ptp(exact) < 2 * sampled.error < 2e-3
@@ -91,7 +92,7 @@ def test_a_counts_marginal_likelihood(link, tau):
     events, size = np.array(
         [[0, 0, 0, 1, 1, 12, 29, 30, 1], [1, 30, 5000, 1, 30, 30, 30, 30, 5000.0]]
     )
-    counts = Counts(LINKS[link], None, kind, events, size)
+    counts = (Rates if kind == "poisson" else Proportions)(LINKS[link], None, events, size)
     for offset in (-1.5, 0, 1.5):
         eta = counts.y + offset * np.sqrt(tau**2 + counts.variance) * min(1, 3 / tau)
         fit = fit_counts(counts, eta, np.array(tau), moments=True)
@@ -99,9 +100,7 @@ def test_a_counts_marginal_likelihood(link, tau):
         mass = count_pmf(kind, events, size, np.clip(counts.link.inverse(theta), 1e-100, 1e100))
         mass *= stats.norm.pdf(theta, eta, tau) * np.gradient(theta, axis=0)
         total = mass.sum(axis=0)
-        np.testing.assert_allclose(
-            fit.log_marginal + log_constant(counts), np.log(total), atol=1e-4
-        )
+        np.testing.assert_allclose(fit.log_marginal + counts.log_constant, np.log(total), atol=1e-4)
         mean = (mass * (theta - eta)).sum(axis=0) / total
         np.testing.assert_allclose(fit.mean, mean, atol=1e-3 * tau)
 

@@ -9,8 +9,7 @@ from metaprior.common.arrays import Integers
 from metaprior.common.errors import MetapriorError
 from metaprior.formula.design_matrix import require_filled
 from metaprior.formula.groups import crossed
-from metaprior.tables.labels import column_named, levels_of
-from metaprior.tables.select import values_of
+from metaprior.tables.labels import column_named, levels_of, values_of
 
 type By = str | Sequence[str]
 

@@ -16,12 +16,10 @@ import pandas as pd
 from metaprior.batch.groups import By, groups_of
 from metaprior.common.arrays import Floats, normalised, slices
 from metaprior.common.errors import MetapriorError, counted
-from metaprior.formula.degeneracy import with_rounding
 from metaprior.formula.hyperpriors import Hyperprior
-from metaprior.formula.response import Counts, Estimates, Response
 from metaprior.formula.specification import Specification
 from metaprior.formula.standardised import rank, standardised
-from metaprior.inference.quadrature import engine_for
+from metaprior.inference.engines.choice import engine_for
 from metaprior.model import Model
 from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.distributions.links import IDENTITY, LOG
@@ -62,7 +60,7 @@ def learn_tau(
     labels, groups = groups_of(model.data, by)
     parts = {i: _alone(spec, rows) for i, rows in enumerate(groups) if len(rows) > 1}
     useful = {i: part for i, part in parts.items() if part}
-    telling = sum(_can_differ(part.response) for part in useful.values())
+    telling = sum(part.response.can_differ for part in useful.values())
     if telling < LEAST_GROUPS:
         raise MetapriorError(
             f"Only {counted(telling, 'group')} can show how studies differ, and it takes at least "
@@ -108,18 +106,8 @@ def _alone(spec: Specification, rows: np.ndarray) -> Specification | None:
             coefficients[column] = Hyperprior(fixed=0.0)
     if len(rows) <= free:
         return None
-    response = part.response
-    if isinstance(response, Estimates):
-        response = with_rounding(response, part.design, ())
+    response = part.response.for_terms(part.design, ())
     return replace(part, response=response, coefficients=tuple(coefficients))
-
-
-def _can_differ(response: Response) -> bool:
-    """Not if no study saw an event, or every trial was one."""
-    if not isinstance(response, Counts):
-        return True
-    all_events = response.kind == "binomial" and (response.events == response.size).all()
-    return bool(response.events.any() and not all_events)
 
 
 def _spread(part: Specification) -> float:

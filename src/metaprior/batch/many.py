@@ -13,7 +13,8 @@ from rich.progress import MofNCompleteColumn, Progress
 from metaprior.batch.groups import By, groups_of
 from metaprior.common.errors import MetapriorError
 from metaprior.formula.specification import Heterogeneity, as_table
-from metaprior.formula.syntax import columns_in, parse
+from metaprior.formula.syntax import parse
+from metaprior.formula.syntax_tree import columns_in
 from metaprior.inference.methods import Method
 from metaprior.inference.true_value import REPORTED
 from metaprior.model import Model

@@ -21,13 +21,14 @@ from bambi.backend.terms import CommonTerm, InterceptTerm
 from pymc.logprob.transforms import Transform
 from scipy import linalg
 
-from metaprior.bridge.priors import Tensor, in_steps_of, make_coefficient
+from metaprior.bridge.priors import in_steps_of, make_coefficient
 from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError
 from metaprior.formula.hyperpriors import Hyperprior, coefficient_priors
 from metaprior.formula.standardised import zero_is_far
 from metaprior.priors.distributions.families import NORMAL
 from metaprior.priors.distributions.links import IDENTITY
+from metaprior.priors.exports.pymc_transforms import Tensor
 
 HIDDEN = "_offset"
 """Bambi leaves variables whose names end so out of the draws."""

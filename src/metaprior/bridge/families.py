@@ -12,9 +12,9 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
-from metaprior.formula.response import Counts, Response, read_response
-from metaprior.formula.syntax import Formula
-from metaprior.priors.distributions.links import IDENTITY
+from metaprior.formula.observations.interface import Observations
+from metaprior.formula.observations.left_sides import read_response
+from metaprior.formula.syntax_tree import Formula
 from metaprior.tables.labels import matching_columns
 
 # Our own names, since formulae cannot evaluate back-quoted ones in a response for new data.
@@ -26,13 +26,8 @@ def reported(*columns: pd.Series) -> np.ndarray:
     return np.column_stack(columns)
 
 
-def response_columns(response: Response) -> dict[str, np.ndarray]:
-    values: tuple[np.ndarray, ...]
-    if isinstance(response, Counts):
-        values = (response.events, response.size, np.zeros(len(response.size)))
-    else:
-        values = (response.y, response.variance, response.share)
-    return dict(zip(RESPONSE_COLUMNS, values, strict=True))
+def response_columns(response: Observations) -> dict[str, np.ndarray]:
+    return dict(zip(RESPONSE_COLUMNS, response.observed, strict=True))
 
 
 class Reported(bambi.Family):
@@ -44,17 +39,12 @@ class Reported(bambi.Family):
     def __init__(
         self,
         formula: Formula,
-        response: Response,
+        response: Observations,
         scales: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> None:
         self.formula, self.response, self.scales = formula, response, scales
-        if isinstance(response, Counts):
-            name, link = str(response.kind), response.link.name
-            parameters, dist = (["p"], pm.Binomial) if name == "binomial" else (["mu"], pm.Poisson)
-        else:
-            name, link = "estimate", "identity"
-            parameters = ["mu", "tau", *["sigma"] * bool(response.share.any())]
-            dist = pm.Normal if scales is None else pm.NormalMixture
+        name, distribution, parameters, link = response.family(scales)
+        dist = getattr(pm, distribution)
         likelihood = bambi.Likelihood(f"Reported {name}", parameters, parameters[0], dist)
         super().__init__(name, likelihood, link)
         if link == "cloglog":
@@ -68,18 +58,7 @@ class Reported(bambi.Family):
 
     def transform_kwargs(self, kwargs: dict[str, Any]) -> dict[str, Any]:
         """The likelihood's arguments, from tensors or from arrays of draws."""
-        if self.name == "binomial":
-            chance = "logit_p" if "logit_p" in kwargs else "p"
-            return {"n": kwargs["size"].astype(int), chance: kwargs[chance]}
-        if self.name == "poisson":
-            return {"mu": kwargs["mu"] * kwargs["size"]}
-        sampling = kwargs["size"] + kwargs.get("sigma", 0) ** 2 * kwargs["share"]
-        mu, between = kwargs["mu"], kwargs["tau"] ** 2 + 0 * sampling
-        if self.scales is None:
-            return {"mu": mu, "sigma": (sampling + between) ** 0.5}
-        weights, multiples = self.scales
-        sigma = (sampling[..., None] + between[..., None] * multiples**2) ** 0.5
-        return {"w": weights, "mu": mu[..., None], "sigma": sigma}
+        return self.response.family_arguments(kwargs, self.scales)
 
     def posterior_predictive(
         self, model: Any, posterior: Any, random_seed: Any, **kwargs: Any
@@ -101,17 +80,15 @@ class Reported(bambi.Family):
             )
         return [np.asarray(data[name], dtype=float)[None, None] for name in RESPONSE_COLUMNS]
 
-    def _read(self, data: pd.DataFrame) -> Response:
+    def _read(self, data: pd.DataFrame) -> Observations:
         return read_response(self.formula, data, self.response.link.name)
 
     def _with_value(self, data: pd.DataFrame) -> pd.DataFrame:
         """A value that is yet to be predicted needs a stand-in, unless its error depends on it."""
-        response, column = self.response, self.response.column
-        if column is None or matching_columns(data.columns, column):
+        column, placeholder = self.response.column, self.response.placeholder
+        if column is None or placeholder is None or matching_columns(data.columns, column):
             return data
-        if isinstance(response, Counts):
-            return data.assign(**{column: 0})
-        return data.assign(**{column: 0.5}) if response.link is IDENTITY or response.alone else data
+        return data.assign(**{column: placeholder})
 
 
 def use_log_odds(family: bambi.Family) -> None:

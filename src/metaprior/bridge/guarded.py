@@ -20,10 +20,11 @@ from metaprior.bridge.coordinates import HIDDEN, Coordinates, label_of, terms_of
 from metaprior.bridge.lines import Lines, turning_terms
 from metaprior.bridge.memory import remember_rows
 from metaprior.bridge.modes import choices_in, require_few_runs, sample_pieces
-from metaprior.bridge.priors import Tensor, with_our_mixtures
+from metaprior.bridge.priors import with_our_mixtures
 from metaprior.bridge.sampling import ATTEMPTS, Attempt, check_seed, options_of, until_converged
 from metaprior.common.errors import MetapriorError
-from metaprior.formula.syntax import variable_name
+from metaprior.formula.syntax_tree import variable_name
+from metaprior.priors.exports.pymc_transforms import Tensor
 
 KEPT = "kept__"
 """Bambi leaves a computed `sigma` and its like out of the draws, so each has a twin named so."""

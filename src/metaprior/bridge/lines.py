@@ -17,10 +17,10 @@ import pytensor.tensor as pt
 from bambi.backend.terms import GroupSpecificTerm
 
 from metaprior.bridge.coordinates import HIDDEN, categories_of, label_of
-from metaprior.bridge.priors import Tensor
 from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError
 from metaprior.formula.standardised import zero_is_far
+from metaprior.priors.exports.pymc_transforms import Tensor
 
 
 @dataclass(frozen=True)

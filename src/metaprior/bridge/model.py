@@ -14,13 +14,11 @@ from metaprior.bridge.families import RESPONSE, Reported, reported, response_col
 from metaprior.bridge.guarded import GuardedModel
 from metaprior.bridge.priors import term_prior
 from metaprior.common.arrays import Floats
-from metaprior.formula.data_scale import STUDENT_NU, DataScale
+from metaprior.formula.data_scale import STUDENT_NU
 from metaprior.formula.groups import Group, Slope
 from metaprior.formula.hyperpriors import Hyperprior
-from metaprior.formula.response import Counts
-from metaprior.formula.scale_mixture import heterogeneity
 from metaprior.formula.specification import Specification
-from metaprior.formula.syntax import common_text, namespace, quoted, variable_name
+from metaprior.formula.syntax_tree import common_text, namespace, quoted, variable_name
 
 ROW = "row__"
 
@@ -40,7 +38,7 @@ def bambi_model(spec: Specification) -> GuardedModel:
         priors[name] = group_prior(spec.sds[group.key])
         if label != name:
             aliases[name] = label
-    if not isinstance(spec.response, Counts):
+    if spec.response.normal:
         priors |= {key: scalar_prior(spec.sds[key]) for key in ("tau", "sigma") if key in spec.sds}
     elif spec.sds["tau"].fixed != 0:
         table[ROW] = np.arange(spec.rows)
@@ -52,7 +50,7 @@ def bambi_model(spec: Specification) -> GuardedModel:
         Reported(
             spec.formula,
             spec.response,
-            None if spec.heterogeneity == "normal" else heterogeneity(spec),
+            None if spec.heterogeneity == "normal" else spec.deviations,
         ),
         priors,
         auto_scale=False,
@@ -91,7 +89,7 @@ def _coefficients(spec: Specification) -> dict[str, Any]:
 
 def _predictor(spec: Specification) -> tuple[float, float]:
     """A typical value of the linear predictor, and a sizeable change in it."""
-    seen = DataScale.of(spec.response, spec.design, tame=False)
+    seen = spec.response.scale(spec.design, tame=False)
     level = np.median(spec.response.y - spec.design.offset)
     return float(level), float(np.hypot(seen.sd, seen.error)) or 1.0
 
@@ -123,7 +121,7 @@ def starting_values(spec: Specification) -> dict[str, float]:
     if spec.design.terms == ("Intercept",) and spec.coefficients[0].flat:
         values["Intercept"] = float(y.mean())
     tau = spec.sds["tau"].distribution
-    if tau and not tau.proper and not isinstance(spec.response, Counts):
+    if tau and not tau.proper and spec.response.normal:
         values["tau"] = float(y.std()) or 1.0
     return values
 
@@ -137,7 +135,7 @@ def read_draws(spec: Specification, idata: Any) -> tuple[Floats, Floats, tuple[F
         return posterior[variable_name(name)].to_numpy().reshape(count, -1)
 
     beta = np.hstack([np.zeros((count, 0)), *map(draws, dict.fromkeys(spec.design.terms))])
-    names, effects = {"tau": f"1|{ROW}_sigma"} if isinstance(spec.response, Counts) else {}, []
+    names, effects = {} if spec.response.normal else {"tau": f"1|{ROW}_sigma"}, []
     for index, group in enumerate(spec.groups):
         label = _group_term(spec, index)[2]
         names[group.key] = f"{label}_sigma"

@@ -20,10 +20,10 @@ import xarray as xr
 from scipy import special
 
 from metaprior.bridge.evidence import LogRatio, Run, log_ratio
-from metaprior.bridge.pieces import Choice
 from metaprior.bridge.sampling import Attempt, Convergence, convergence, options_of
 from metaprior.common.arrays import Floats, Integers
 from metaprior.common.errors import ConvergenceError, MetapriorError
+from metaprior.priors.distributions.pieces import Choice
 
 MOST_RUNS = 64
 MOST_LEADING = 20

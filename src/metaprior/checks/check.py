@@ -19,19 +19,17 @@ from metaprior.common.arrays import Floats, Integers
 from metaprior.common.display import Displayed, Part
 from metaprior.common.errors import listed
 from metaprior.formula.specification import Specification
+from metaprior.inference.locations import typical_row
 from metaprior.inference.reweighting.other_priors import mixtures
 from metaprior.inference.true_value import REPORTED, predict
 from metaprior.prediction.leave_out import (
     ROUGH,
     UNPREDICTABLE,
     HeldOut,
-    by_nuts,
     leave_out,
     natural_scores,
     quickest,
-    reported_values,
 )
-from metaprior.prediction.new_rows import typical_row
 
 if TYPE_CHECKING:
     from metaprior.model import Fit
@@ -168,7 +166,7 @@ class Check(Displayed):
         shift, width = self._influence(held)
         columns = {
             "rows": np.bincount(held.codes),
-            "reported": held.averaged(reported_values(spec)),
+            "reported": held.averaged(spec.response.values),
             "predicted": held.averaged(spec.link.inverse(held.median)),
             "tail": held.unit_tail,
             "log_score": np.bincount(held.codes, natural_scores(spec, held)),
@@ -191,7 +189,7 @@ def is_cheap(fit: Fit) -> bool:
     """Whether the check is quick enough to run unasked. It follows from the model alone."""
     posterior = quickest(fit.posterior)
     spec = posterior.spec
-    if by_nuts(posterior) or len(spec.sds) > CHEAP_SDS:
+    if posterior.by_nuts or len(spec.sds) > CHEAP_SDS:
         return False
     work = spec.rows * posterior.weights.size * (len(spec.groups) + 1)
     if mixtures(spec):

@@ -8,12 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from metaprior.checks.precision import imprecision, size_columns
 from metaprior.common.arrays import Floats, Integers
-from metaprior.formula.response import Counts
+from metaprior.formula.observations.interface import Imprecision
 from metaprior.formula.specification import Specification
-from metaprior.formula.syntax import quoted
-from metaprior.prediction.leave_out import reported_values
+from metaprior.formula.syntax_tree import quoted
 from metaprior.tables.labels import column_named, folded, levels_of, matching_columns
 from metaprior.tables.numbers import read_numbers, readings
 
@@ -63,7 +61,8 @@ def candidates(
 
     used = {c for name in spec.formula.columns for c in matching_columns(table.columns, name)}
     rest = table.loc[:, ~table.columns.isin(used) & ~table.columns.duplicated(keep=False)]
-    sizes = size_columns(spec, rest)
+    imprecision = spec.response.imprecision(spec.formula.left, rest)
+    sizes = imprecision.sizes if imprecision else ()
     forms, skipped = _all_forms({str(n): column for n, column in rest.items() if n not in sizes})
     skipped |= dict.fromkeys(map(str, sizes), "it is a sample size, which counts as precision")
     numbers = {
@@ -74,7 +73,7 @@ def candidates(
     skipped |= dict.fromkeys(
         _results(spec, numbers), "it looks like an id or a part of the results"
     )
-    found = list(_precision(spec, rest[sizes]))
+    found = list(_precision(imprecision)) if imprecision else []
     found += [form for name, each in forms.items() if name not in skipped for form in each]
     return found, skipped
 
@@ -160,18 +159,14 @@ def _filled(values: Floats) -> Floats:
 
 def _results(spec: Specification, numbers: Mapping[str, Floats]) -> Iterator[str]:
     """The columns that copy the results or are named like a part of them; and ids."""
-    natural = reported_values(spec)
+    natural = spec.response.values
     copies = [name for name, values in numbers.items() if _is_copy(values, natural)]
     own = "|".join(re.escape(folded(name)) for name in [spec.response.column or "y", *copies])
-    response = spec.response
-    parts = (
-        [response.events, response.size - response.events] if isinstance(response, Counts) else []
-    )
     for name, values in numbers.items():
         label = folded(name)
         if (
             name in copies
-            or any(np.array_equal(values, part) for part in parts)
+            or any(np.array_equal(values, part) for part in spec.response.tallies)
             or RESULTS.fullmatch(re.sub(rf"^({own})[_ .]|[_ .]({own})$", "", label))
             or re.fullmatch(rf"({own})[_ .]?(min|max)", label)
             or (IDS.fullmatch(label) and len(np.unique(values)) == len(values))
@@ -195,10 +190,8 @@ def _is_copy(values: Floats, natural: Floats) -> bool:
     return bool((np.isclose(values, natural, rtol=1e-9, atol=0) & (natural != 0)).mean() > 0.4)
 
 
-def _precision(spec: Specification, sizes: pd.DataFrame) -> Iterator[Candidate]:
-    if (found := imprecision(spec, sizes)) is None:
-        return
-    forms, term = found
+def _precision(imprecision: Imprecision) -> Iterator[Candidate]:
+    forms, term, _ = imprecision
     blanks = int(np.isnan(forms[:, 0]).sum())
     # One huge error would drag the mean, and the blanks with it, far from every other study.
     forms = np.where(np.isnan(forms), np.nanmedian(forms, axis=0), forms)

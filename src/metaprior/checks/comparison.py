@@ -11,9 +11,8 @@ import pandas as pd
 from metaprior.common.arrays import Integers
 from metaprior.common.errors import MetapriorError
 from metaprior.formula.design_matrix import require_filled
-from metaprior.formula.response import Counts
-from metaprior.formula.specification import Specification, as_table, specify
-from metaprior.formula.tails import require_proper, sd_tails
+from metaprior.formula.specification import Specification, as_table
+from metaprior.formula.specify import specify
 from metaprior.inference.methods import infer
 from metaprior.inference.posterior import Posterior
 from metaprior.prediction.leave_out import (
@@ -21,7 +20,6 @@ from metaprior.prediction.leave_out import (
     leave_out,
     natural_scores,
     quickest,
-    reported_values,
 )
 from metaprior.tables.labels import column_named, levels_of
 
@@ -60,7 +58,7 @@ def compare(
     specs = [posterior.spec for posterior, _ in fitted]
     names = list(models) if isinstance(models, Mapping) else _names(specs)
     for name, spec in zip(names, specs, strict=True):
-        if not _same_data(spec, specs[0]):
+        if not spec.response.same_results(specs[0].response):
             raise MetapriorError(
                 f"{name!r} and {names[0]!r} are not fitted to the same results, so their scores do "
                 "not compare. Give them the same rows in the same order, all as counts or all as "
@@ -100,8 +98,7 @@ def _fitted(candidate: Candidate, data: pd.DataFrame | None) -> tuple[Posterior,
         if data is None:
             raise MetapriorError("Formulas need their studies: mp.compare([...], data).")
         spec = specify(candidate, table := as_table(data), {})
-        require_proper(spec, tails := sd_tails(spec))
-        return infer(spec, tails, seed=0).posterior, table
+        return infer(spec, seed=0).posterior, table
     # Known by their attributes, since this layer lies below Model and Fit.
     fit: Any = candidate
     fit = fit.fit(seed=0, progress=False) if hasattr(fit, "spec") else fit
@@ -115,15 +112,6 @@ def _fitted(candidate: Candidate, data: pd.DataFrame | None) -> tuple[Posterior,
 def _names(specs: Sequence[Specification]) -> list[str]:
     texts = [spec.formula.text for spec in specs]
     return [f"{t} ({n})" if texts.count(t) > 1 else t for n, t in enumerate(texts, 1)]
-
-
-def _same_data(one: Specification, other: Specification) -> bool:
-    a, b = one.response, other.response
-    if type(a) is not type(b) or one.rows != other.rows:
-        return False
-    if isinstance(a, Counts) and isinstance(b, Counts):
-        return np.array_equal(a.events, b.events)
-    return np.allclose(reported_values(one), reported_values(other), rtol=1e-12, atol=0)
 
 
 def _groups(table: pd.DataFrame, name: str) -> Integers:

@@ -18,11 +18,10 @@ from scipy import special
 from metaprior.checks.columns import PRECISION, Candidate
 from metaprior.checks.normal_scores import normal_data
 from metaprior.common.arrays import Floats, evenly_chosen
-from metaprior.formula.response import Counts
 from metaprior.formula.specification import Specification
 from metaprior.formula.standardised import NEGLIGIBLE, standardised
-from metaprior.inference.covariance.general import Covariance
-from metaprior.inference.normal_approximation import StandIn
+from metaprior.inference.covariance.general import GeneralCovariance
+from metaprior.inference.normal_approximation import NormalData
 from metaprior.inference.posterior import Posterior
 
 NODES = 8
@@ -74,7 +73,7 @@ class _Regression:
     scale: float
     freedom: float
     """The share of a degree of freedom that a row is worth: under 1 for rare events."""
-    normal: StandIn
+    normal: NormalData
     posterior: Posterior
 
     @classmethod
@@ -91,9 +90,9 @@ class _Regression:
             return None
         return cls(spec, rows, x, y / scale, scale, float(freedom[rows].mean()), normal, posterior)
 
-    def covariance(self, sds: Floats) -> Covariance:
+    def covariance(self, sds: Floats) -> GeneralCovariance:
         variance = self.normal.variance(sds, self.rows) / self.scale**2
-        return Covariance(self.spec, sds / self.scale, 1 / np.maximum(variance, 1e-12))
+        return GeneralCovariance(self.spec, sds / self.scale, 1 / np.maximum(variance, 1e-12))
 
 
 def _of_trends(data: _Regression, candidates: Sequence[Candidate]) -> Iterator[Test]:
@@ -104,7 +103,6 @@ def _of_trends(data: _Regression, candidates: Sequence[Candidate]) -> Iterator[T
     values = np.hstack([values - values[0] for _, values in trends])
     added = _residual(standardised(np.column_stack([np.ones(spec.rows), values]))[0][:, 1:], x)
 
-    counts = isinstance(spec.response, Counts)
     # Where the values stand alone, tau is the F test's own scale.
     anew = not spec.groups and spec.sds["tau"].fixed is None and spec.response.variance.any()
     sds = _spread_of_sds(data.posterior, 1 if anew else NODES)
@@ -119,7 +117,7 @@ def _of_trends(data: _Regression, candidates: Sequence[Candidate]) -> Iterator[T
     gains = slopes**2 / information
     free = spec.rows - x.shape[1] - 1
     # Results that agree better than their errors allow, as zero counts do, prove nothing more.
-    least_misfit = free if anew or counts else 0
+    least_misfit = free if anew or spec.response.discrete else 0
     p = _f_test(gains, np.maximum(misfit - gains, least_misfit), 1, free)
     if anew:
         log_det = np.linalg.slogdet(scatter[:, : x.shape[1], : x.shape[1]])[1]
@@ -166,7 +164,7 @@ def _of_labels(data: _Regression, candidates: Sequence[Candidate]) -> Iterator[T
         scatter = covariance.scatter(np.column_stack([varying, y]), codes)
         gains, added = misfit - _after(scatter, varying.shape[1])[:, 0, 0], used - x.shape[1]
         p = float(_f_test(gains, misfit - gains, added, data.freedom * (len(y) - used))[:-1].mean())
-        if isinstance(spec.response, Counts):
+        if spec.response.discrete:
             # Zero counts agree far better than their errors allow, which is no evidence.
             p = max(p, float(special.chdtrc(added, max(gains[-1], 0))))
         yield Test(candidate, p, p, rising=False)
@@ -201,6 +199,6 @@ def _residual(values: Floats, x: Floats) -> Floats:
 def _spread_of_sds(posterior: Posterior, count: int) -> Floats:
     """A few nodes that stand for them all, in order of the groups' share of the variance."""
     spec, sds = posterior.spec, posterior.sds
-    groups = (sds[:, : len(spec.groups)] ** 2).sum(axis=1)
+    groups = (spec.group_sds(sds) ** 2).sum(axis=1)
     order = np.argsort(groups / spec.tau(sds) ** 2 if spec.groups else spec.tau(sds))
     return sds[order[evenly_chosen(posterior.node_weights[order], count)]]

@@ -12,9 +12,9 @@ from scipy import special
 from metaprior.checks.columns import LABELS, PRECISION
 from metaprior.checks.exchangeability import Test
 from metaprior.common.errors import counted, listed
+from metaprior.common.number_formats import figure
 from metaprior.formula.specification import Specification
-from metaprior.prediction.leave_out import HeldOut, reported_values
-from metaprior.priors.distributions.text import figure
+from metaprior.prediction.leave_out import HeldOut
 
 COLUMN_LEVEL, PRECISION_LEVEL, OUTLIER_LEVEL, COVERAGE_LEVEL = 0.025, 0.015, 0.012, 0.005
 HINT_LEVEL = 0.05
@@ -98,7 +98,7 @@ def about_outliers(
     found = [unit for unit in np.argsort(adjusted) if adjusted[unit] < OUTLIER_LEVEL]
     if not found:
         return
-    values = held.averaged(reported_values(spec))
+    values = held.averaged(spec.response.values)
     predicted = held.averaged(spec.link.inverse(held.median))
     cases = []
     for unit in found:

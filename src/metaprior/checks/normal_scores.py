@@ -11,30 +11,25 @@ import numpy as np
 from scipy import special
 
 from metaprior.common.arrays import Floats
-from metaprior.formula.response import Counts
-from metaprior.inference.normal_approximation import StandIn, stand_in
+from metaprior.inference.normal_approximation import NormalData, centre_of, normal_approximation
 from metaprior.inference.posterior import Posterior
 from metaprior.prediction.forecasts import Forecasts, scored
-from metaprior.prediction.new_rows import own_rows
 from metaprior.priors.distributions.families import NORMAL
 
 LEAST_TAIL = 1e-7
 """A count's tail probability is computed to about this."""
 
 
-def normal_data(posterior: Posterior) -> tuple[StandIn, Floats]:
+def normal_data(posterior: Posterior) -> tuple[NormalData, Floats]:
     """The data, and the share of a degree of freedom that each row is worth.
 
     Estimates stay as they are. A count becomes its fitted location plus its score times its SD. A
     wide interval hides some of the normal's variance, about the square of its probability.
     """
-    spec, normal = posterior.spec, stand_in(posterior)
-    if not isinstance(spec.response, Counts):
+    spec, normal = posterior.spec, normal_approximation(posterior)
+    if not spec.response.discrete:
         return normal, np.ones(spec.rows)
-    weights, pieces = posterior.weights, posterior.locations(own_rows(spec))
-    eta = np.sum([np.tensordot(weights[part], mean, 2) for part, mean, _ in pieces], axis=0)
-    # The SDs may have no mean, but their roots have one.
-    sds = (posterior.node_weights @ np.sqrt(posterior.sds))[None] ** 2
+    eta, sds = centre_of(posterior)
     one, tau = np.ones((spec.rows, 1)), spec.tau(sds)[None]
     _, below, at_most, _ = scored(spec, Forecasts(one, eta[:, None], 0 * one, tau**2))
     values = eta + _score(below, at_most) * np.sqrt(normal.variance(sds)[0])

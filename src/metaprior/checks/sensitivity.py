@@ -12,20 +12,20 @@ import pandas as pd
 
 from metaprior.common.display import Displayed, Part
 from metaprior.common.errors import ConvergenceError, MetapriorError
+from metaprior.common.number_formats import figure
 from metaprior.formula.coefficients import LEVEL
 from metaprior.formula.provenance import provenance_of
-from metaprior.formula.specification import Specification, specify
-from metaprior.formula.tails import require_proper, sd_tails
+from metaprior.formula.specification import Specification
+from metaprior.formula.specify import specify
+from metaprior.inference.locations import typical_row
 from metaprior.inference.methods import infer
 from metaprior.inference.posterior import Posterior
 from metaprior.inference.reweighting.other_priors import reweighted
 from metaprior.inference.true_value import REPORTED, predict
-from metaprior.prediction.leave_out import by_nuts, quickest
+from metaprior.prediction.leave_out import quickest
 from metaprior.prediction.marginals import COLUMNS, sd_quantiles
-from metaprior.prediction.new_rows import typical_row
 from metaprior.prediction.new_study import At, described, prior_at, prior_from
 from metaprior.priors.distributions import text
-from metaprior.priors.distributions.text import figure
 from metaprior.priors.prior import Prior
 
 if TYPE_CHECKING:
@@ -98,7 +98,7 @@ def sensitivity(fit: Fit, priors: Choices | None, at: At) -> Sensitivity:
             notes.append(f"'{name}' is left out: {error}")
             continue
         provenance = provenance_of(spec, model.data, model.provenance.units)
-        method = "nuts" if by_nuts(posterior) else "quadrature"
+        method = "nuts" if posterior.by_nuts else "quadrature"
         provenance = replace(provenance, sources=replace(provenance.sources, method=method))
         texts.append(_differences(spec, model.spec))
         results[name] = prior_from(posterior, provenance, at)
@@ -201,9 +201,7 @@ def _plain(key: str) -> str:
 
 def _specified(model: Model, priors: Choice) -> Specification:
     spec = model.spec
-    other = specify(spec.formula.text, model.data, priors, spec.link.name, spec.heterogeneity)
-    require_proper(other, sd_tails(other))
-    return other
+    return specify(spec.formula.text, model.data, priors, spec.link.name, spec.heterogeneity)
 
 
 def _differences(spec: Specification, fitted: Specification) -> str:
@@ -215,5 +213,5 @@ def _differences(spec: Specification, fitted: Specification) -> str:
 
 def _under(base: Posterior, spec: Specification) -> Posterior:
     """A refit; but NUTS's draws are reweighted instead wherever that can be trusted."""
-    carried = reweighted(base, spec) if by_nuts(base) else None
-    return carried or infer(spec, sd_tails(spec), seed=0).posterior
+    carried = reweighted(base, spec) if base.by_nuts else None
+    return carried or infer(spec, seed=0).posterior

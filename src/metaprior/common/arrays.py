@@ -10,6 +10,10 @@ type Integers = NDArray[np.integer[Any]]
 type Seed = int | np.random.Generator | None
 
 LOG_2PI = float(np.log(2 * np.pi))
+EXP_RANGE = 300
+"""Logs are clipped to this before `exp`, which is slow where it underflows."""
+IN_FAST_CACHE, IN_CACHE = 2**13, 2**16
+"""How many numbers a loop should take at once, with many temporaries and with few."""
 
 
 def log_sum_exp(values: Floats, axis: int = -1) -> Floats:

@@ -7,13 +7,13 @@ import numpy as np
 
 from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError, listed
-from metaprior.formula import count_defaults, defaults
+from metaprior.formula import defaults
 from metaprior.formula.degeneracy import require_distinct
 from metaprior.formula.design_matrix import DesignMatrix
 from metaprior.formula.groups import Group
 from metaprior.formula.hyperpriors import Hyperprior, coefficient_priors
+from metaprior.formula.observations.interface import Observations
 from metaprior.formula.prior_scale import level_for
-from metaprior.formula.response import Counts, Response
 from metaprior.formula.standardised import combinations
 from metaprior.priors.distributions.links import Link
 
@@ -22,7 +22,7 @@ LEVEL = "centred Intercept"
 
 
 def stated_coefficients(
-    design: DesignMatrix, given: Mapping[str, object], response: Response
+    design: DesignMatrix, given: Mapping[str, object], response: Observations
 ) -> dict[int, Hyperprior]:
     """The user's priors for terms, and for single columns, which take precedence."""
 
@@ -47,7 +47,7 @@ def unbounded(design: DesignMatrix, written: Mapping[int, Hyperprior]) -> np.nda
 
 
 def all_coefficients(
-    response: Response,
+    response: Observations,
     design: DesignMatrix,
     written: Mapping[int, Hyperprior],
     given: Mapping[str, object],
@@ -58,7 +58,7 @@ def all_coefficients(
     size, priors = len(design.columns), dict(written)
     stated = [key for key in given if key == LEVEL or key.startswith("standardised ")]
     stated = [key for key in stated if key not in (*design.terms, *design.columns)]
-    if not stated and not isinstance(response, Counts):
+    if not stated and response.normal:
         # A flat prior is the same in any coordinates.
         return tuple(priors.get(j) or defaults.flat() for j in range(size)), np.eye(size)
 
@@ -70,9 +70,9 @@ def all_coefficients(
     }
     _require_among(stated, list(keys.values()))
     usual = dict.fromkeys(keys, defaults.flat())
-    if isinstance(response, Counts):
+    if not response.normal:
         levels = [(group, sds[group.key]) for group in groups]
-        usual = count_defaults.coefficients(response, design, about, unset, sds["tau"], levels)
+        usual = response.coefficient_priors(design, about, unset, sds["tau"], levels)
     for j, key in keys.items():
         prior = _stated(key, given[key], response.link) if key in stated else usual[j]
         priors[j] = prior if design.columns == ("Intercept",) else replace(prior, key=key)

@@ -16,12 +16,15 @@ import numpy as np
 from metaprior.common.arrays import Floats
 from metaprior.formula.design_matrix import DesignMatrix
 from metaprior.formula.noise import FLOAT_NOISE
-from metaprior.formula.response import Counts, Response
 from metaprior.formula.wild import wild_studies
 from metaprior.priors.distributions.links import IDENTITY, Link
 
 STUDENT_NU = 4.0
 """Degrees of freedom under Student-t heterogeneity: heavy tails, yet a finite variance."""
+USUAL_NU = 3
+"""Of the half-t priors for SDs: the fewest degrees of freedom that leave a finite variance."""
+UNITLESS_SCALE = 0.25
+"""A typical spread between studies on the log scale: a factor of 1.3."""
 SILENT = 20.0
 """A study says nothing if its error is this many times the others' errors and differences."""
 DISAGREES = 4.0
@@ -39,18 +42,11 @@ class DataScale:
     """How many SDs out the wildest lies."""
 
     @classmethod
-    def of(cls, response: Response, design: DesignMatrix, tame: bool) -> "DataScale":
-        """With `tame`, wild studies are left out. Only then do counts need a spread."""
-        if isinstance(response, Counts) and not tame:
-            return cls(0.0, 0.0)
-        y = response.y - design.offset
-        variance: Floats = np.zeros(len(y))
-        if isinstance(response, Counts):
-            variance = response.variance
-        elif len(response.unit_sds):
-            variance = response.variance
-            if response.share.any():
-                variance = variance + np.median(response.unit_sds) ** 2 * response.share
+    def of(
+        cls, values: Floats, variance: Floats, link: Link, design: DesignMatrix, *, tame: bool
+    ) -> "DataScale":
+        """With `tame`, wild studies are left out."""
+        y = values - design.offset
         wild, reach = 0, 0.0
         if tame and (found := wild_studies(y, variance, design.matrix)):
             wild, reach = int(found.rows.sum()), found.reach
@@ -58,7 +54,11 @@ class DataScale:
         if variance.any():
             return cls(*_weighted(y, variance), wild, reach)
         sd = spread_of(y)
-        return cls(sd if sd > noise_in(y, response.link) else 0.0, 0.0, wild, reach)
+        return cls(sd if sd > noise_in(y, link) else 0.0, 0.0, wild, reach)
+
+    def total(self, link: Link) -> float:
+        """Spread and error together; on a scale with no units, at least the usual spread."""
+        return max(float(np.hypot(self.sd, self.error)), 0 if link is IDENTITY else UNITLESS_SCALE)
 
 
 def noise_in(y: Floats, link: Link) -> float:

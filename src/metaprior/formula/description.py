@@ -1,17 +1,13 @@
 """A model in words: its three layers, and what its result assumes."""
 
-import re
 from collections.abc import Mapping
-from types import MappingProxyType
 
 import numpy as np
 import pandas as pd
 
 from metaprior.common.errors import counted
 from metaprior.formula.data_scale import STUDENT_NU
-from metaprior.formula.response import Counts, Estimates
 from metaprior.formula.specification import Specification
-from metaprior.formula.syntax import Formula, argument, callee, column_of, quoted, walk
 from metaprior.priors.distributions.links import IDENTITY
 from metaprior.tables.labels import matching_columns
 from metaprior.tables.numbers import numbers_in
@@ -20,14 +16,6 @@ FEW_STUDIES = 4
 """Below this, the prior for the spread matters as much as the studies do."""
 NEAR_RANGE = 0.25
 """A share of a moderator's range. The next year or two of a series is no news."""
-ERROR_KINDS = MappingProxyType(
-    {
-        "se": ({"se", "sei", "sem", "stderr", "error", "err"}, "a standard error", "{}"),
-        "var": ({"v", "vi", "var", "vari", "variance"}, "a variance", "var={}"),
-        "sd": ({"sd", "sdi", "stdev", "deviation"}, "an SD between individuals", "sd={}, n=n"),
-    }
-)
-"""The words in a column's name that show each, what it is called, and how `est` takes it."""
 
 
 def layers(spec: Specification) -> dict[str, list[str]]:
@@ -37,7 +25,11 @@ def layers(spec: Specification) -> dict[str, list[str]]:
         line = prior.statement(key)
         priors.append(f"{line}   (default: {prior.reason})" if prior.reason else line)
     priors += [f"{group.key} is tau, as each {group.name} has one row" for group in spec.row_terms]
-    return {"Data": [_data(spec)], "Parameters": _parameters(spec), "Hyperparameters": priors}
+    return {
+        "Data": [spec.response.equation],
+        "Parameters": _parameters(spec),
+        "Hyperparameters": priors,
+    }
 
 
 def pooled(spec: Specification) -> str:
@@ -68,27 +60,7 @@ def assumption(spec: Specification) -> str:
 
 def notes(spec: Specification) -> tuple[str, ...]:
     """What a reader of the result has to know about these data."""
-    response, found = spec.response, []
-    if isinstance(response, Estimates):
-        found += [*response.notes, *_misnamed_errors(spec.formula)]
-        if response.alone:
-            found.append(
-                "No study gives an error, so tau includes sampling error: the prior is for what "
-                "a new study would report."
-            )
-        if modelled := int(np.count_nonzero(response.share)):
-            source = "the other studies' errors" if len(response.unit_sds) else "the sample sizes"
-            found.append(
-                f"{modelled:,} of {counted(spec.rows, 'row')} gave no error. Such rows are kept, "
-                f"and their missing error is modelled (sigma) from {source}."
-            )
-        if response.resolution:
-            found.append(
-                "Tied values leave no residual, so each value has its rounding error: "
-                f"{response.resolution:g} / sqrt(12)."
-            )
-    elif (response.events == 0).all():
-        found.append("No study saw an event, so the prior for the level sets the lower tail.")
+    found = spec.response.notes
     levels = [
         (spec.rows, "row", "tau"),
         *((g.count, f"{g.name} group", g.key) for g in spec.groups),
@@ -124,41 +96,6 @@ def extrapolations(spec: Specification, at: Mapping[str, object]) -> tuple[str, 
                 f"to {old.max():g}. The prior assumes that their trend goes on that far."
             )
     return tuple(found)
-
-
-def _misnamed_errors(formula: Formula) -> list[str]:
-    """A column whose name says that it is another kind of error than the formula takes it for."""
-    found = []
-    for call in (node for node in walk(formula.left) if callee(node) == "est"):
-        value = quoted(column_of(argument(call, 0, "y")) or "y")
-        for role, node in (("se", argument(call, 1, "se")), ("var", argument(call, None, "var"))):
-            name = column_of(node) or ""
-            words = set(re.split(r"[\W_\d]+", name.casefold()))
-            kinds = [kind for kind, (names, _, _) in ERROR_KINDS.items() if words & names]
-            if kinds and role not in kinds:
-                _, looks, spelling = ERROR_KINDS[kinds[0]]
-                found.append(
-                    f"{name!r} is used as {ERROR_KINDS[role][1]}, but its name looks like {looks}. "
-                    f"If it is one, write est({value}, {spelling.format(quoted(name))})."
-                )
-    return found
-
-
-def _data(spec: Specification) -> str:
-    response, link = spec.response, spec.link
-    name = response.column or "y"
-    if isinstance(response, Counts):
-        if response.kind == "poisson":
-            return f"{name}[i] ~ Poisson(exposure[i] * exp(theta[i]))"
-        return f"{name}[i] ~ Binomial(n[i], inverse_{link.name}(theta[i]))"
-    value = f"{name}[i]" if link is IDENTITY else f"{link.name}({name}[i])"
-    if response.alone and response.resolution is None:
-        return f"{value} = theta[i]"
-    line = f"{value} ~ Normal(theta[i], se[i])"
-    if response.share.any():
-        sized = (response.share[response.share > 0] != 1).any()
-        line += f", with se[i] = sigma{' / sqrt(n[i])' * bool(sized)} where none is given"
-    return line
 
 
 def _parameters(spec: Specification) -> list[str]:

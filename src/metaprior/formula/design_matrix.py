@@ -14,7 +14,7 @@ from formulae.terms import Model
 from metaprior.common.arrays import Floats, Integers
 from metaprior.common.errors import MetapriorError, counted, suggestion
 from metaprior.formula.noise import onto, without_noise
-from metaprior.formula.syntax import (
+from metaprior.formula.syntax_tree import (
     FACTORS,
     Formula,
     callee,

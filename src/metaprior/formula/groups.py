@@ -13,7 +13,7 @@ from metaprior.common.arrays import Floats, Integers
 from metaprior.common.errors import MetapriorError
 from metaprior.formula.design_matrix import DesignMatrix, labels_in, read_design, require_filled
 from metaprior.formula.standardised import zero_is_far
-from metaprior.formula.syntax import Formula, is_intercept
+from metaprior.formula.syntax_tree import Formula, is_intercept
 from metaprior.tables.labels import column_named
 
 

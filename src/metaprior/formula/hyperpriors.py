@@ -5,15 +5,17 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError
 from metaprior.formula.prior_scale import Level, origin_of, scale_for
+from metaprior.priors.base import require_support
 from metaprior.priors.distributions import text
 from metaprior.priors.distributions.distribution import Distribution
-from metaprior.priors.distributions.families import FLAT
-from metaprior.priors.distributions.links import IDENTITY, LINKS, Link
-from metaprior.priors.prior import Prior, require_support
+from metaprior.priors.distributions.families import FLAT, Family
+from metaprior.priors.distributions.links import IDENTITY, LINKS, LOGIT, Link
+from metaprior.priors.prior import Prior
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +32,10 @@ class Hyperprior:
     key: str | None = None
     """Set if the prior is not about its hyperparameter as written: `centred Intercept`,
     `standardised year` or `centred tau_lab`."""
+
+    @classmethod
+    def default(cls, reason: str, family: Family, *parameters: float) -> "Hyperprior":
+        return cls(Distribution.of(family, *parameters), reason=reason)
 
     @property
     def median(self) -> float:
@@ -50,6 +56,15 @@ class Hyperprior:
     def logpdf(self, values: Floats) -> Floats:
         assert self.distribution is not None
         return self.distribution.logpdf(values, self.on)
+
+    def from_line(self, x: Floats) -> tuple[Floats, Floats]:
+        """An SD for any real x, and the log prior density of x: x is its log, or else its logit."""
+        low, high = self.support
+        if high == np.inf:
+            values = np.exp(x)
+            return values, self.logpdf(values) + x
+        values = low + (high - low) * special.expit(x)
+        return values, self.logpdf(values) + LOGIT.log_slope(x) + np.log(high - low)
 
     def statement(self, key: str) -> str:
         """'tau ~ HalfNormal(1)', or 'tau = 2'."""

@@ -6,7 +6,6 @@ import pandas as pd
 
 from metaprior.common.errors import MetapriorError
 from metaprior.formula import description
-from metaprior.formula.response import Counts
 from metaprior.formula.specification import Specification
 from metaprior.priors.sources import Sources
 from metaprior.tables.labels import folded, matching_columns, row_ids
@@ -25,13 +24,7 @@ class Provenance:
 def provenance_of(spec: Specification, table: pd.DataFrame, units: str | None) -> Provenance:
     response, formula = spec.response, spec.formula
     origin = origin_of(table, formula.columns)
-    column = response.column
-    if isinstance(response, Counts):
-        quantity = (
-            f"{'proportion' if response.kind == 'binomial' else 'rate'} of {column or 'events'}"
-        )
-    else:
-        quantity = column or ""
+    column, quantity = response.column, response.quantity
     known = None
     if column and folded(origin.column or column) == folded(column):
         quantity, known = origin.quantity or quantity, origin.units
@@ -53,20 +46,10 @@ def provenance_of(spec: Specification, table: pd.DataFrame, units: str | None) -
         revision=origin.revision,
         where=origin.where,
         citations=origin.citations,
-        held=_held(spec),
+        held=response.held(spec.design.offset),
     )
     notes = (*table.attrs.get("notes", ()), *description.notes(spec))
     return Provenance(quantity or None, units or known, sources, notes)
-
-
-def _held(spec: Specification) -> float | None:
-    """The studies' patients or exposure. An offset puts a rate's exposure in unknown units."""
-    response = spec.response
-    if not isinstance(response, Counts):
-        return None
-    if response.kind == "poisson" and spec.design.offset.any():
-        return None
-    return float(response.size.sum())
 
 
 def _names(spec: Specification, table: pd.DataFrame) -> tuple[str, ...]:

@@ -3,9 +3,6 @@
 import numpy as np
 
 from metaprior.common.arrays import Floats, normalised
-from metaprior.formula.data_scale import STUDENT_NU
-from metaprior.formula.response import Counts
-from metaprior.formula.specification import Specification
 
 
 def t_as_normals(nu: float, widest: float = 1e5, reach: float = 0.0) -> tuple[Floats, Floats]:
@@ -18,13 +15,3 @@ def t_as_normals(nu: float, widest: float = 1e5, reach: float = 0.0) -> tuple[Fl
     lowest = min(lowest, -2 * np.log(max(reach, 1)))
     log_precision = np.arange(np.log1p(9 * spread * (1 + spread)), lowest, -min(0.6, 0.85 * spread))
     return normalised(nu / 2 * (log_precision - np.exp(log_precision))), np.exp(-log_precision / 2)
-
-
-def heterogeneity(spec: Specification) -> tuple[Floats, Floats]:
-    """Weights, and the multiples of `tau` that a row's own deviation has as its SD."""
-    if spec.heterogeneity == "normal":
-        return np.ones(1), np.ones(1)
-    # No count lies as far out on its link scale as a mistyped estimate can.
-    widest = 300 if isinstance(spec.response, Counts) else 1e5
-    # Where the normals ended short of a wild study, tau would have to grow to meet it.
-    return t_as_normals(STUDENT_NU, widest, reach=30 * spec.reach)

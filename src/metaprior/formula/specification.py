@@ -3,25 +3,29 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from metaprior.common.arrays import Floats
-from metaprior.common.errors import MetapriorError, listed, suggestion
-from metaprior.formula import defaults
-from metaprior.formula.coefficients import LEVEL, all_coefficients, stated_coefficients, unbounded
-from metaprior.formula.data_scale import DataScale
-from metaprior.formula.degeneracy import with_rounding
-from metaprior.formula.design_matrix import DesignMatrix, read_design
-from metaprior.formula.groups import Group, read_groups, slopes_of, with_centred_slopes
-from metaprior.formula.hyperpriors import Hyperprior, sd_prior
-from metaprior.formula.response import Counts, Estimates, Response, read_response
-from metaprior.formula.syntax import Formula, parse
+from metaprior.common.errors import MetapriorError
+from metaprior.formula.data_scale import STUDENT_NU
+from metaprior.formula.design_matrix import DesignMatrix
+from metaprior.formula.groups import Group
+from metaprior.formula.hyperpriors import Hyperprior
+from metaprior.formula.observations.interface import Observations, Scales
+from metaprior.formula.scale_mixture import t_as_normals
+from metaprior.formula.syntax_tree import Formula
+from metaprior.formula.tails import sd_tails
+from metaprior.priors.distributions.distribution import Tails
 from metaprior.priors.distributions.links import Link
 
 type Heterogeneity = Literal["normal", "student_t"]
+
+PAST_WILDEST = 30
+"""The normals of Student's t reach this far past the wildest study, or tau would grow to meet it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +33,7 @@ class Specification:
     """`theta[i] ~ Normal(x[i] @ beta + offset[i] + group effects, tau)`, and the data given it."""
 
     formula: Formula
-    response: Response
+    response: Observations
     design: DesignMatrix
     groups: tuple[Group, ...]
     """The levels above the row, those with the fewest groups first."""
@@ -56,7 +60,7 @@ class Specification:
     @property
     def gaussian(self) -> bool:
         """Whether everything but the SDs and the coefficients' priors is normal."""
-        return isinstance(self.response, Estimates) and self.heterogeneity == "normal"
+        return self.response.normal and self.heterogeneity == "normal"
 
     @property
     def hyperparameters(self) -> dict[str, Hyperprior]:
@@ -68,15 +72,53 @@ class Specification:
         """The same, by the keys that would state them."""
         return {prior.key or name: prior for name, prior in self.hyperparameters.items()}
 
+    @property
+    def flat(self) -> np.ndarray:
+        """Which coefficients have a flat prior."""
+        return np.array([prior.flat for prior in self.coefficients], dtype=bool)
+
+    @cached_property
+    def tails(self) -> dict[str, Tails]:
+        """For each SD, the tails of a normal deviate with that SD."""
+        return sd_tails(self.response, self.design.matrix[:, self.flat], self.groups, self.sds)
+
+    @property
+    def deviations(self) -> Scales:
+        """Weights, and the multiples of `tau` that a row's own deviation has as its SD."""
+        if self.heterogeneity == "normal":
+            return np.ones(1), np.ones(1)
+        return t_as_normals(STUDENT_NU, self.response.widest_deviation, PAST_WILDEST * self.reach)
+
+    # Values of the SDs lie along an array's last axis. Only these methods know in which order.
+
+    def column(self, name: str) -> int:
+        return list(self.sds).index(name)
+
+    def sd(self, sds: Floats, name: str) -> Floats:
+        return sds[..., self.column(name)]
+
     def tau(self, sds: Floats) -> Floats:
-        """From values of all the SDs, along the last axis."""
         return sds[..., len(self.groups)]
 
+    def group_sds(self, sds: Floats) -> Floats:
+        """In the order of `groups`."""
+        return sds[..., : len(self.groups)]
+
+    def sigma(self, sds: Floats) -> Floats | None:
+        """With an axis for the rows; None if no error is modelled."""
+        return sds[..., -1:] if "sigma" in self.sds else None
+
     def sampling_variance(self, sds: Floats) -> Floats:
-        """Each row's, for values of all the SDs along the last axis."""
-        if isinstance(self.response, Counts) or "sigma" not in self.sds:
-            return self.response.variance
-        return self.response.variance + sds[..., -1:] ** 2 * self.response.share
+        """Each row's."""
+        return self.response.sampling_variance(self.sigma(sds))
+
+    def own_variance(self, sds: Floats) -> Floats:
+        """(J, rows) Of each row's `y` about its location."""
+        return self.sampling_variance(sds) + self.tau(sds)[:, None] ** 2
+
+    def with_results_of(self, rows: np.ndarray | slice) -> "Specification":
+        """Enough of `take` for the rows' own likelihoods, and quicker."""
+        return replace(self, response=self.response.take(rows))
 
     def take(self, rows: np.ndarray) -> "Specification":
         """The same model, with the very same priors, for some of the rows."""
@@ -90,14 +132,8 @@ class Specification:
 
     def data_hash(self) -> str:
         """SHA-256 of the numbers and groups, at 32 bits so that machines' last digits drop out."""
-        response, design = self.response, self.design
-        if isinstance(response, Counts):
-            data = [response.events, response.size]
-        else:
-            data = [response.y, response.y - response.y[0], response.variance, response.share]
-        table = np.column_stack(
-            [*data, design.matrix, design.offset, *(g.codes for g in self.groups)]
-        )
+        design, codes = self.design, (group.codes for group in self.groups)
+        table = np.column_stack([*self.response.fingerprint, design.matrix, design.offset, *codes])
         mantissa, exponent = np.frexp(table + 0.0)
         parts = (mantissa.astype("<f4"), exponent.astype("<i2"))
         return hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()
@@ -116,114 +152,3 @@ def as_table(data: object) -> pd.DataFrame:
         f"The studies go in a DataFrame, not a {type(data).__name__}. For a file, use "
         "mp.read_studies(path)."
     )
-
-
-def specify(
-    formula: str,
-    table: pd.DataFrame,
-    priors: Mapping[str, object],
-    link: str | None = None,
-    heterogeneity: Heterogeneity = "normal",
-) -> Specification:
-    parsed = parse(formula)
-    if heterogeneity not in ("normal", "student_t"):
-        raise MetapriorError(f"heterogeneity is 'normal' or 'student_t', not {heterogeneity!r}.")
-    if len(table) == 0:
-        raise MetapriorError("The table has no studies. Check the selection that made it.")
-    response, terms = read_response(parsed, table, link), parsed.terms()
-    design = read_design(terms.common_terms, parsed, table)
-    written = read_groups(terms.group_terms, parsed, table)
-    sd_keys = ["tau", *(group.key for group in written)]
-    if isinstance(response, Estimates) and response.share.any():
-        sd_keys.append("sigma")
-    centred_keys = [f"centred {key}" for key in _under_slopes(written)]
-    _check_keys(priors, design, sd_keys + centred_keys)
-
-    # Quadrature needs some variance of a row's own, so a level of single rows needs errors.
-    has_errors = isinstance(response, Estimates) and not response.alone
-    row_terms, given = _row_terms(written, priors, has_errors and heterogeneity == "normal")
-    groups = tuple(group for group in written if group not in row_terms)
-    groups, centred = with_centred_slopes(groups, row_terms, given)
-    stated = stated_coefficients(design, given, response)
-    if isinstance(response, Estimates):
-        response = with_rounding(response, design, groups)
-
-    spare_rows = len(table) - int(unbounded(design, stated).sum())
-    levels: dict[str, Group | None] = {group.key: group for group in groups}
-    levels["tau"] = None
-    sds = {}
-    spread = DataScale.of(response, design, heterogeneity == "student_t")
-    # 1/tau is proper only where the rows leave a residual.
-    only_sd = not groups and len(table) > len(design.columns)
-    for name, group in levels.items():
-        key = f"centred {name}" if name in centred else name
-        if key in given:
-            prior = sd_prior(key, given[key])
-        else:
-            prior = defaults.between_studies(
-                response, spread, group, only_sd=only_sd, spare_rows=spare_rows
-            )
-        sds[name] = replace(prior, key=key) if name in centred else prior
-    if isinstance(response, Estimates) and "sigma" in sd_keys:
-        chosen = sd_prior("sigma", given["sigma"]) if "sigma" in given else None
-        sds["sigma"] = chosen or defaults.missing_error(response, spread)
-    coefficients, prior_rows = all_coefficients(response, design, stated, given, groups, sds)
-    return Specification(
-        parsed,
-        response,
-        design,
-        groups,
-        row_terms,
-        coefficients,
-        prior_rows,
-        sds,
-        heterogeneity,
-        spread.reach,
-    )
-
-
-def _under_slopes(groups: tuple[Group, ...]) -> list[str]:
-    """The keys of the SDs of varying intercepts whose groups also have a varying slope."""
-    under = [group for group in groups if slopes_of(group, groups)]
-    keys = [group.key for group in under]
-    return [*keys, "tau"] if any(group.count == len(group.codes) for group in under) else keys
-
-
-def _check_keys(priors: Mapping[str, object], design: DesignMatrix, sd_keys: list[str]) -> None:
-    if not isinstance(priors, Mapping):
-        raise MetapriorError("priors is a dict, such as {'tau': 'HalfNormal(0.5)'}.")
-    if clash := set(design.terms) & set(sd_keys):
-        raise MetapriorError(f"The model has an SD named {clash.pop()!r}. Rename that moderator.")
-    valid = [*dict.fromkeys(design.terms), *sd_keys]
-    others = {*design.columns, LEVEL, *(f"standardised {column}" for column in design.columns)}
-    for key in priors:
-        if key in valid or key in others:
-            continue
-        hint = suggestion(key, valid)
-        lead = f"This model has no prior named {key!r}."
-        if hint.startswith("Did"):
-            lead += f" {hint}"
-        raise MetapriorError(f"{lead} Its keys are {listed(valid, 50)}.")
-
-
-def _row_terms(
-    groups: tuple[Group, ...], priors: Mapping[str, object], can_be_level: bool
-) -> tuple[tuple[Group, ...], dict[str, object]]:
-    """The terms that are `tau`, and the priors with the key of such a term turned into `tau`."""
-    given, merged = dict(priors), []
-    single = [g for g in reversed(groups) if not g.slope and g.count == len(g.codes)]
-    if single and "tau" in given and sd_prior("tau", given["tau"]).fixed == 0:
-        # That takes out the row level, but not a term that the formula has in its place.
-        stays = next((group for group in single if group.key in given), single[0])
-        if can_be_level:
-            single.remove(stays)
-        else:
-            del given["tau"]
-    for group in single:
-        if group.key in given and "tau" in given:
-            continue
-        merged.append(group)
-        for lead in ("", "centred "):
-            if lead + group.key in given:
-                given[f"{lead}tau"] = given.pop(lead + group.key)
-    return tuple(merged), given

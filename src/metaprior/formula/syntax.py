@@ -5,21 +5,35 @@ package. So every formula is held to a list of functions, and to limits on its s
 """
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
 from decimal import Decimal
-from functools import cached_property, lru_cache
-from types import MappingProxyType, SimpleNamespace
-from typing import Any
+from functools import lru_cache
+from types import MappingProxyType
 
 import numpy as np
 from formulae import expr
 from formulae.parser import ParseError, Parser
-from formulae.resolver import Resolver
 from formulae.scanner import ScanError, Scanner
-from formulae.terms import Intercept, Model
 
 from metaprior.common.errors import MetapriorError, suggestion
+from metaprior.formula.observations.left_sides import LEFT_SIDES
+from metaprior.formula.syntax_tree import (  # noqa: F401 TEMPORARY
+    ARITHMETIC,
+    FACTORS,
+    Formula,
+    Node,
+    argument,
+    callee,
+    children,
+    column_of,
+    columns_in,
+    common_text,
+    is_intercept,
+    is_operator,
+    namespace,
+    quoted,
+    variable_name,
+    walk,
+)
 from metaprior.tables.labels import folded
 
 MOST_CHARACTERS = 2_000
@@ -27,14 +41,8 @@ MOST_NESTING = 20
 MOST_TERMS = 200
 MOST_DEGREES = 50
 
-ARITHMETIC = MappingProxyType(
-    {name: getattr(np, name) for name in ("abs", "cos", "exp", "sin", "sqrt", "square")}
-    | {name: getattr(np, name) for name in ("log", "log10", "log1p", "log2")}
-)
-FACTORS = frozenset({"B", "C", "S", "T", "Sum", "Treatment", "binary"})
 BASES = frozenset({"bs", "poly"})
 TRANSFORMS = frozenset({"I", "center", "offset", "scale", "standardize"}) | FACTORS | BASES
-RESPONSES = frozenset({"est", "logit", "p", "prop", "proportion", "rate"})
 FUNCTIONS = frozenset({*ARITHMETIC, *(f"np.{name}" for name in ARITHMETIC), *TRANSFORMS})
 OUR_SPELLING = MappingProxyType(
     dict.fromkeys(("factor", "as.factor", "ordered", "as.character", "Categorical"), "C({})")
@@ -43,38 +51,6 @@ OUR_SPELLING = MappingProxyType(
     | {"qlogis": "logit({})", "cbind": "p({}, n), with the number of trials,"}
 )
 """What to write for the functions of R, patsy and spreadsheets."""
-
-type Node = Any
-"""A node of formulae's syntax tree, which has no common base class."""
-
-
-@dataclass(frozen=True, eq=False)
-class Formula:
-    text: str
-    left: Node
-    right: Node
-    """With formulae's implicit intercept written in."""
-
-    @cached_property
-    def columns(self) -> tuple[str, ...]:
-        """Those of both sides."""
-        return columns_in(self.left) + columns_in(self.right)
-
-    def terms(self) -> Model:
-        """The right side's terms. formulae keeps state in them, so each call makes new ones."""
-        try:
-            terms = Resolver(self.right).resolve()
-            return terms if isinstance(terms, Model) else Model(terms)
-        except Exception as error:  # formulae's errors share no base class
-            raise MetapriorError(
-                f"Cannot read the right side of {self.text!r}. Write terms like "
-                "'1 + latitude + (1|source)', and arithmetic inside I(...)."
-            ) from error
-
-
-def namespace() -> dict[str, Any]:
-    """All that a formula can reach, beside formulae's own transforms."""
-    return {**ARITHMETIC, "np": SimpleNamespace(**ARITHMETIC)}
 
 
 def parse(text: str) -> Formula:
@@ -100,7 +76,7 @@ def _parsed(text: str) -> Formula:
             f"The left side of {text!r} is in brms's spelling. Write 'est({value}, {error}) ~ ...' "
             f"for a standard error, or 'p({value}, {error}) ~ ...' for a number of trials."
         )
-    _check(tree.left, FUNCTIONS | RESPONSES, text)
+    _check(tree.left, FUNCTIONS.union(LEFT_SIDES), text)
     _check(tree.right, FUNCTIONS, text)
     if _most_terms(tree.right) > MOST_TERMS:
         raise MetapriorError(f"The formula {text!r} expands to more than {MOST_TERMS} terms.")
@@ -113,97 +89,11 @@ def _parsed(text: str) -> Formula:
     return Formula(text.strip(), tree.left, tree.right)
 
 
-def argument(call: Node, place: int | None, *names: str) -> Node | None:
-    """A call's argument, given at this place or by one of these names."""
-    for node in call.args:
-        if isinstance(node, expr.Assign) and node.name.name.lexeme in names:
-            return node.value
-    plain = [node for node in call.args if not isinstance(node, expr.Assign)]
-    return plain[place] if place is not None and place < len(plain) else None
-
-
 def _outcome(left: Node) -> Node | None:
     """The values or the events of a left side, without their errors or sizes."""
-    while callee(left) in (*RESPONSES, "log", "np.log"):
+    while callee(left) in (*LEFT_SIDES, "log", "np.log"):
         left = argument(left, 0, "y", "events")
     return left
-
-
-def is_operator(node: Node, *kinds: str) -> bool:
-    return isinstance(node, expr.Binary) and node.operator.kind in kinds
-
-
-def is_intercept(term: object) -> bool:
-    return isinstance(term, Intercept)
-
-
-def callee(node: Node) -> str | None:
-    """The name of the function that a node calls, if it is a call."""
-    if isinstance(node, expr.Call) and isinstance(node.callee, expr.Variable):
-        return node.callee.name.lexeme
-    return None
-
-
-def column_of(node: Node) -> str | None:
-    """The name of the column, if the node is just that."""
-    if isinstance(node, expr.QuotedName):
-        return node.expression.lexeme[1:-1]
-    return node.name.lexeme if isinstance(node, expr.Variable) else None
-
-
-def columns_in(node: Node) -> tuple[str, ...]:
-    names = (column_of(part) for part in walk(node))
-    return tuple(dict.fromkeys(name for name in names if name and name not in ("Sum", "Treatment")))
-
-
-def quoted(name: str) -> str:
-    """A column's name as a formula spells it."""
-    return name if re.fullmatch(r"[^\W\d_][\w.]*", name) else f"`{name}`"
-
-
-def common_text(node: Node) -> str:
-    """A side of a formula as text, without its group terms."""
-    match node:
-        case expr.Binary():
-            sides = [common_text(node.left), common_text(node.right)]
-            if is_operator(node, "PIPE") or not all(sides):
-                return "" if is_operator(node, "PIPE") else "".join(sides)
-            return f" {node.operator.lexeme} ".join(sides)
-        case expr.Unary():
-            return node.operator.lexeme + common_text(node.right)
-        case expr.Grouping():
-            return (inner := common_text(node.expression)) and f"({inner})"
-        case expr.Call():
-            return f"{callee(node)}({', '.join(map(common_text, node.args))})"
-        case expr.Assign():
-            return f"{node.name.name.lexeme}={common_text(node.value)}"
-        case expr.Literal():
-            plain = (
-                format(Decimal(str(node.value)), "f") if type(node.value) is float else node.value
-            )
-            return node.lexeme or str(plain)
-    return quoted(column_of(node) or "")
-
-
-def walk(node: Node) -> Iterator[Node]:
-    yield node
-    for child in _children(node):
-        yield from walk(child)
-
-
-def _children(node: Node) -> list[Node]:
-    match node:
-        case expr.Binary():
-            return [node.left, node.right]
-        case expr.Unary():
-            return [node.right]
-        case expr.Grouping():
-            return [node.expression]
-        case expr.Call():
-            return node.args
-        case expr.Assign():
-            return [node.value]
-    return []
 
 
 def syntax_tree(text: str) -> Node:
@@ -250,7 +140,7 @@ def _check(side: Node, allowed: frozenset[str], text: str) -> None:
             raise _unknown_function(node, allowed, text)
         # Python's integers and strings have no bounds: 9**9**9 and 'a' * 999999999 never end.
         constant_power = is_operator(node, "STAR_STAR") and not columns_in(node.left)
-        if constant_power or (is_operator(node, "STAR") and any(map(_is_text, _children(node)))):
+        if constant_power or (is_operator(node, "STAR") and any(map(_is_text, children(node)))):
             raise MetapriorError(f"In {text!r}, '*' and '**' need a column or a number, not that.")
         if name in BASES:
             sizes = [a for a in node.args[1:] if "bound" not in str(getattr(a, "name", ""))]
@@ -283,13 +173,13 @@ def _is_text(node: Node) -> bool:
         return isinstance(node.value, str)
     if callee(node) in FACTORS or is_operator(node, "EQUAL_EQUAL", "BANG_EQUAL"):
         return False
-    return any(map(_is_text, _children(node)))
+    return any(map(_is_text, children(node)))
 
 
 def _most_terms(node: Node) -> int:
     """A bound on the number of terms, found without expanding them."""
     if isinstance(node, expr.Grouping | expr.Unary):
-        return _most_terms(_children(node)[0])
+        return _most_terms(children(node)[0])
     if not isinstance(node, expr.Binary):
         return 1
     left, right = _most_terms(node.left), _most_terms(node.right)
@@ -304,8 +194,3 @@ def _most_terms(node: Node) -> int:
             power = getattr(node.right, "value", 1)
             return min(2**left, left ** min(power, 9)) if isinstance(power, int) else left
     return left + right
-
-
-def variable_name(term: str) -> str:
-    """A term's name in a DataTree, where '/' would start a subgroup."""
-    return term.replace("/", "÷")

@@ -1,1 +1,6 @@
-"""From a specification to its posterior, and from there to the prior for a new study."""
+"""From a specification to its posterior:
+
+p(beta, effects, SDs | y) = p(beta, effects | SDs, y) p(SDs | y).
+
+`engines/` gives the first factor, and `integration/` the second. NUTS samples both.
+"""

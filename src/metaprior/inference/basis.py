@@ -1,4 +1,7 @@
-"""Coordinates for the coefficients in which the arithmetic is safe in any units."""
+"""Coordinates gamma for the coefficients, in which the arithmetic is safe in any units:
+
+beta = origin + change @ gamma,  with the columns of x @ change orthogonal.
+"""
 
 from dataclasses import dataclass
 
@@ -8,10 +11,15 @@ from metaprior.common.arrays import Floats
 from metaprior.formula.specification import Specification
 from metaprior.formula.standardised import NEGLIGIBLE, standardised
 
+SPANNED = 1e-6
+"""A row of the scaled design with less than this left lies in the span of the axes so far."""
+LONG_ROW = 0.777
+"""A share of the longest row's length that no balanced design hits exactly."""
+
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """`beta = origin + change @ gamma`. Fixed coefficients lie wholly in `origin`."""
+    """Fixed coefficients lie wholly in `origin`."""
 
     origin: Floats
     change: Floats
@@ -45,10 +53,9 @@ class Basis:
         axes = np.zeros((self.size, self.size))
         for axis in axes:
             lengths = np.linalg.norm(rows, axis=1)
-            if lengths.max() < 1e-6:  # collinear columns, which only priors tell apart
+            if lengths.max() < SPANNED:  # collinear columns, which only priors tell apart
                 return self
-            # The first long row, by a share that no balanced design hits exactly.
-            first = np.argmax(lengths > 0.777 * lengths.max())
+            first = np.argmax(lengths > LONG_ROW * lengths.max())
             axis[:] = rows[first] / lengths[first]
             rows = rows - np.outer(rows @ axis, axis)
         return Basis(self.origin, self.change @ axes.T)
@@ -56,6 +63,11 @@ class Basis:
     @property
     def size(self) -> int:
         return self.change.shape[1]
+
+    def log_volume(self, spec: Specification) -> float:
+        """Of a unit cube of `gamma`, in the quantities that the priors are about."""
+        free = np.array([prior.fixed is None for prior in spec.coefficients], dtype=bool)
+        return float(np.linalg.slogdet(spec.prior_rows[free] @ self.change)[1])
 
     def split(self, x: Floats) -> tuple[Floats, Floats]:
         """`x @ beta` as a known part and the multipliers of `gamma`."""

@@ -1,12 +1,12 @@
-"""The choice between the two engines."""
+"""The choice of a method for p(beta, effects, SDs | y): quadrature if it can, or else NUTS."""
 
 from typing import Literal, NamedTuple
 
 from metaprior.common.errors import ConvergenceError, MetapriorError
 from metaprior.formula.specification import Specification
-from metaprior.inference import quadrature
+from metaprior.inference.engines.choice import engine_for
 from metaprior.inference.posterior import Posterior
-from metaprior.priors.distributions.distribution import Tails
+from metaprior.inference.quadrature import by_quadrature
 
 type Method = Literal["auto", "quadrature", "nuts"]
 
@@ -19,7 +19,6 @@ class Inference(NamedTuple):
 
 def infer(
     spec: Specification,
-    tails: dict[str, Tails],
     method: Method = "auto",
     seed: int | None = None,
     *,
@@ -27,10 +26,10 @@ def infer(
 ) -> Inference:
     if method not in ("auto", "quadrature", "nuts"):
         raise MetapriorError(f"method is 'auto', 'quadrature' or 'nuts', not {method!r}.")
-    engine = "it was asked for" if method == "nuts" else quadrature.engine_for(spec)
+    engine = "it was asked for" if method == "nuts" else engine_for(spec)
     if not isinstance(engine, str):
         try:
-            posterior = quadrature.integrate(spec, engine, tails)
+            posterior = by_quadrature(spec, engine)
             return Inference(posterior, "quadrature", "it is deterministic and covers this model")
         except ConvergenceError as error:
             engine = str(error)

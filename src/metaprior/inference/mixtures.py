@@ -1,11 +1,11 @@
-"""Many normal mixtures that share their weights: one for each row."""
+"""Many mixtures that share their weights: row i is sum over k of w[k] Normal(m[i, k], s[i, k])."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from metaprior.common.arrays import Floats, Integers, slices
+from metaprior.common.arrays import IN_CACHE, Floats, Integers, slices
 from metaprior.priors.distributions.quantiles import solve_normals
 
 MOST_UNMERGED = 50_000
@@ -50,7 +50,7 @@ class Mixtures:
     def quantiles(self, q: ArrayLike, tolerance: float = 1e-4) -> Floats:
         """(rows, quantiles). Their error, in SDs, is about the square of `tolerance`."""
         q = np.asarray(q, dtype=float)
-        parts = slices(len(self.means), len(q) * len(self.weights), 2**16)
+        parts = slices(len(self.means), len(q) * len(self.weights), IN_CACHE)
         return np.concatenate(
             [solve_normals(q, self.weights, self.means[p], self.sds[p], tolerance) for p in parts]
         )

@@ -1,5 +1,9 @@
-"""The sampled engine: the Bambi form of a specification, with its draws as a posterior."""
+"""The sampled method: draws of the model's Bambi form, each a node of weight 1 / J.
 
+p(SDs, beta, effects | y) = sum over j of Point(draw j) / J.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,34 +14,38 @@ from metaprior.bridge.sampling import ATTEMPTS, CHAINS, convergence
 from metaprior.common.arrays import Floats, Integers
 from metaprior.formula.specification import Specification
 from metaprior.inference.basis import Basis
+from metaprior.inference.drawn_effects import DrawnEffects
+from metaprior.inference.engines.rowwise_leave_out import independent_rows
+from metaprior.inference.held_out import HeldOutPoints
 from metaprior.inference.integration.accuracy import block_error
-from metaprior.inference.posterior import Coefficients, Posterior
-from metaprior.prediction.new_rows import NEW, Targets
+from metaprior.inference.nuts_leave_out import without_own_effects
+from metaprior.inference.posterior import Coefficients, Nodes, Posterior
 
 BATCHES = 20
+"""Runs of 200 draws, which are nearly independent of each other."""
 TOLERANCE = 0.04
+"""Past this error, as a share of the 95% interval, the chains are run for longer."""
 
 
 @dataclass(frozen=True, eq=False)
-class DrawnEffects:
-    effects: tuple[Floats, ...]
-    """(draws, groups) for each group term."""
-    size: int
+class Draws(Nodes):
+    idata: Any
+    """The sampler's DataTree."""
 
-    def moments(self, nodes: slice, targets: Targets) -> tuple[Floats, Floats]:
-        total = self._total(nodes, targets)
-        shift = np.zeros((len(total), self.size + 1, len(targets)))
-        shift[:, -1] = total
-        return shift, np.zeros_like(total)
+    method = "nuts"
 
-    def draw(
-        self, nodes: Integers, gamma: Floats, targets: Targets, rng: np.random.Generator
-    ) -> Floats:
-        return self._total(nodes, targets)
+    def draws(
+        self, posterior: Posterior, count: int, rng: np.random.Generator
+    ) -> tuple[Posterior, Integers, Floats]:
+        return posterior, np.arange(len(self.sds)), posterior.coefficients.mean[:, 0]
 
-    def _total(self, nodes: slice | Integers, targets: Targets) -> Floats:
-        terms = zip(self.effects, targets.known, targets.loading, strict=True)
-        return np.sum([e[nodes][:, codes] * (codes != NEW) * x for e, codes, x in terms], axis=0)
+    def sampler_record(self) -> Any:
+        return self.idata["sample_stats"].to_dataset()
+
+    def left_out(self, posterior: Posterior, codes: Integers) -> Iterator[HeldOutPoints]:
+        if posterior.effects:
+            return without_own_effects(posterior, codes)
+        return independent_rows(posterior, codes)
 
 
 def sample_posterior(spec: Specification, seed: int | None, *, progress: bool) -> Posterior:
@@ -58,14 +66,7 @@ def _from_draws(spec: Specification, idata: Any) -> Posterior:
     coefficients = Coefficients(
         np.zeros(count), np.ones((count, 1)), beta[:, None], cov, sampled=True
     )
-    posterior = Posterior(
-        spec,
-        Basis(np.zeros(size), np.eye(size)),
-        sds,
-        np.zeros(count),
-        coefficients,
-        DrawnEffects(effects, size) if effects else None,
-        diagnostics=vars(convergence(idata)),
-        source=idata,
-    )
+    nodes = Draws(sds, np.zeros(count), idata, diagnostics=vars(convergence(idata)))
+    drawn = DrawnEffects(effects, size) if effects else None
+    posterior = Posterior(spec, Basis(np.zeros(size), np.eye(size)), nodes, coefficients, drawn)
     return replace(posterior, error=block_error(posterior, BATCHES))

@@ -15,8 +15,9 @@ from scipy import special
 from metaprior.bridge.families import RESPONSE, Reported, reported, response_columns, use_log_odds
 from metaprior.common.errors import MetapriorError
 from metaprior.formula.design_matrix import require_filled
-from metaprior.formula.response import read_response
-from metaprior.formula.syntax import (
+from metaprior.formula.observations.left_sides import read_response
+from metaprior.formula.syntax import parse, syntax_tree
+from metaprior.formula.syntax_tree import (
     FACTORS,
     Node,
     callee,
@@ -24,8 +25,6 @@ from metaprior.formula.syntax import (
     columns_in,
     is_operator,
     namespace,
-    parse,
-    syntax_tree,
     walk,
 )
 from metaprior.informed.fit import InformedModel

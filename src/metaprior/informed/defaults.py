@@ -19,13 +19,15 @@ from metaprior.bridge.model import scalar_prior
 from metaprior.bridge.priors import term_prior
 from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError
-from metaprior.formula import count_defaults, defaults
+from metaprior.formula import defaults
 from metaprior.formula.coefficients import LEVEL
-from metaprior.formula.data_scale import DataScale
+from metaprior.formula.data_scale import UNITLESS_SCALE
 from metaprior.formula.design_matrix import DesignMatrix
 from metaprior.formula.groups import Group, crossed
 from metaprior.formula.hyperpriors import Hyperprior
-from metaprior.formula.response import Counts, Estimates
+from metaprior.formula.observations.interface import Observations
+from metaprior.formula.observations.proportions import Proportions
+from metaprior.formula.observations.rates import Rates
 from metaprior.formula.standardised import combinations, rank, standardised
 from metaprior.informed.data import LOG_FAMILIES, link_of, outcomes, parent_of, scale_of
 from metaprior.priors.distributions.distribution import Distribution
@@ -82,7 +84,7 @@ def _coefficients(
             (Group(name, {}, *crossed([np.asarray(term.group_index)])), tau)
             for name, term in parent_of(model).group_specific_terms.items()
         ]
-        usual = count_defaults.coefficients(counts, _design(model), about, chosen, tau, groups)
+        usual = counts.coefficient_priors(_design(model), about, chosen, tau, groups)
     else:
         usual = dict.fromkeys(np.flatnonzero(chosen).tolist(), _normal(0, WIDE * spread))
         if about.level is not None:
@@ -104,15 +106,15 @@ def _normal(mean: float, sd: float) -> Hyperprior:
     return Hyperprior(Distribution.of(NORMAL, mean, sd))
 
 
-def _counts(model: bambi.Model) -> Counts | None:
+def _counts(model: bambi.Model) -> Observations | None:
     """The response as events in trials or in exposure, if it is that."""
     family, scale = model.family, scale_of(model)
     if isinstance(family, Reported):
-        return family.response if isinstance(family.response, Counts) else None
+        return None if family.response.normal else family.response
     if family.name in ("poisson", "negativebinomial") and scale is LOG:
-        return Counts(LOG, None, "poisson", *outcomes(model))
+        return Rates(LOG, None, *outcomes(model))
     if family.name in ("bernoulli", "binomial") and scale in (LOGIT, PROBIT, CLOGLOG):
-        return Counts(scale, None, "binomial", *outcomes(model))
+        return Proportions(scale, None, *outcomes(model))
     return None
 
 
@@ -149,11 +151,11 @@ def level_of(model: bambi.Model) -> tuple[float, float]:
         y = np.log([abs(y.mean()) or 0.5 / len(y)])
     elif link != "identity":
         y = np.zeros(1)
-    least = 0.0 if scale_of(model) in (IDENTITY, None) else defaults.UNITLESS_SCALE
+    least = 0.0 if scale_of(model) in (IDENTITY, None) else UNITLESS_SCALE
     spread = max(float(np.std(y)), least) if link == "identity" else 1.0
-    if isinstance(family, Reported) and isinstance(family.response, Estimates):
+    if isinstance(family, Reported) and family.response.normal:
         # Weighted, so that a study that says nothing moves neither.
-        seen = DataScale.of(family.response, _design(model), tame=False)
+        seen = family.response.scale(_design(model), tame=False)
         spread = max(float(np.hypot(seen.sd, seen.error)), least)
     weights = 1 / (variance + spread**2) if variance.any() else None
     return float(np.average(y, weights=weights) - _offset(model).mean()), spread
@@ -194,8 +196,8 @@ def _parameters(model: bambi.Model, spread: float, given: Collection[str]) -> di
     """Priors for the family's parameters, where Bambi's unscaled ones will not do."""
     family, names = model.family, set(model.marginal_parameters) - set(given)
     if isinstance(family, Reported):
-        if "sigma" in names and isinstance(family.response, Estimates):
-            return {"sigma": scalar_prior(defaults.missing_error(family.response))}
+        if "sigma" in names:
+            return {"sigma": scalar_prior(family.response.sigma_prior())}
         return {}
     if family.name == "cumulative":
         cuts = np.linspace(-2, 2, len(model.response_term.levels) - 1)

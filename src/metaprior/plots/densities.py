@@ -11,12 +11,11 @@ from matplotlib.axes import Axes
 
 from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError, counted, suggestion
-from metaprior.inference.integration.grid import Grid
+from metaprior.common.number_formats import figure
 from metaprior.plots import canvas
 from metaprior.plots.canvas import DATA, FITTED, INK, PRIOR
-from metaprior.prediction.marginals import sd_posterior, sd_quantiles
+from metaprior.prediction.marginals import sd_quantiles
 from metaprior.priors.distributions.links import IDENTITY, LOG, Link, link_named
-from metaprior.priors.distributions.text import figure
 from metaprior.priors.operations.approximation import conjugate_shape
 from metaprior.priors.operations.likelihoods import likelihood_of
 from metaprior.priors.prior import Prior
@@ -128,10 +127,10 @@ def _meaning(fit: Fit, key: str) -> str:
 
 def _sd_density(fit: Fit, key: str, end: float) -> tuple[Floats, Floats]:
     """Slopes of the CDF, over a window that is wider the fewer points there are."""
-    values, weights = sd_posterior(fit.posterior, key)
+    values, weights = fit.posterior.nodes.marginal(fit.posterior, key)
     below = np.cumsum(weights) - weights / 2
     x = np.linspace(0, end, POINTS + 1)[1:]
-    ragged = not isinstance(fit.posterior.source, Grid)
+    ragged = not fit.posterior.nodes.regular
     spread = np.diff(np.interp([0.25, 0.75], below, values))[0]
     steps = np.linspace(0.25, 1, 4)[:, None] * spread * (0.6 if ragged else 0.02)
     low, high = np.maximum(x - steps, 0), x + steps

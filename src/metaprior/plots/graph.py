@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.text import Text
 
 from metaprior.common.errors import counted
-from metaprior.formula.response import Counts
 from metaprior.formula.specification import Specification
 from metaprior.plots import canvas
 from metaprior.plots.canvas import DATA, FITTED, INK, PRIOR
@@ -84,9 +83,7 @@ def _boxes(spec: Specification) -> list[Box]:
 def _data(spec: Specification) -> str:
     response = spec.response
     name = canvas.shortened(response.column or "y", 30)
-    if isinstance(response, Counts):
-        return f"{name}[i]\n{'Poisson' if response.kind == 'poisson' else 'binomial'} counts"
-    return f"{name}[i]\n" + ("values alone" if response.alone else "estimates with errors")
+    return f"{name}[i]\n{response.label}"
 
 
 def _node(ax: Axes, x: float, y: float, text: str, colour: str, face: str = "white") -> Text:

@@ -14,8 +14,7 @@ from metaprior.formula.specification import Specification
 from metaprior.inference.true_value import REPORTED, predict
 from metaprior.plots import canvas
 from metaprior.plots.canvas import DATA, FITTED, PRIOR
-from metaprior.plots.studies import reported
-from metaprior.prediction.new_rows import one_row, read_targets
+from metaprior.prediction.new_rows import one_row, read_new_rows
 from metaprior.prediction.new_study import At, moderators
 from metaprior.tables.labels import folded, matching_columns
 
@@ -45,13 +44,13 @@ def moderator(fit: Fit, name: str | None = None, at: At = None, *, ax: Axes | No
         # An even spread of offsets, so that equal values do not hide each other.
         x = x + 0.12 + 0.25 * (np.arange(len(x)) * 0.618 % 1)
     one_row(spec, held | {name: along[0]})  # refuses what the formula does not use
-    targets = read_targets(spec, pd.DataFrame({name: along, **held}))
+    targets = read_new_rows(spec, pd.DataFrame({name: along, **held}))
     mean, new = (
         spec.link.inverse(predict(fit.posterior, targets, own_deviation=own).quantiles(REPORTED).T)
         for own in (False, True)
     )
 
-    ax, y = canvas.axes(ax), reported(spec)[1]
+    ax, y = canvas.axes(ax), spec.response.values
     shown = np.concatenate([new.ravel(), y])
     least, most = float(shown[shown > spec.link.support[0]].min()), float(shown.max())
     low = least if canvas.wants_log(spec.link, least, most) else float(shown.min())

@@ -7,20 +7,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
-from scipy import special
 
 from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError
-from metaprior.formula.response import Counts
-from metaprior.formula.specification import Specification
+from metaprior.common.number_formats import figure
+from metaprior.inference.locations import own_rows
 from metaprior.inference.true_value import REPORTED, predict
 from metaprior.plots import canvas
 from metaprior.plots.canvas import DATA, FITTED, INK, PRIOR
 from metaprior.prediction.marginals import COLUMNS
-from metaprior.prediction.new_rows import own_rows
 from metaprior.prediction.new_study import At, described, prior_at, target_at
 from metaprior.priors.distributions.links import Link
-from metaprior.priors.distributions.text import figure
 from metaprior.tables.labels import column_named
 
 if TYPE_CHECKING:
@@ -42,7 +39,7 @@ def forest(
     """
     spec, prior = fit.model.spec, prior_at(fit, at)
     names = _names(fit, labels)
-    said, (shrunken, meaning) = reported(spec), _shrunken(fit)
+    said, (shrunken, meaning) = spec.response.intervals(), _shrunken(fit)
     target = target_at(spec, at)
     pooled = predict(fit.posterior, target, own_deviation=False).quantiles(REPORTED)[0]
     pooled, new = spec.link.inverse(pooled), prior.ppf(REPORTED)
@@ -97,25 +94,10 @@ def forest_size(rows: int) -> tuple[float, float]:
     return canvas.SIZE[0], 2.0 + 0.22 * (rows if rows <= MOST_NAMED else UNNAMED_HEIGHT)
 
 
-def reported(spec: Specification) -> Floats:
-    """(3, rows): each study's own value between the ends of its 95% interval, in natural units."""
-    response = spec.response
-    if not isinstance(response, Counts):
-        se = np.sqrt(response.variance) * (response.resolution is None)
-        return spec.link.inverse(response.y + special.ndtri(REPORTED)[:, None] * se)
-    y, n = response.events, response.size
-    if response.kind == "poisson":
-        low, high = special.gammaincinv(y, 0.025) / n, special.gammaincinv(y + 1, 0.975) / n
-    else:
-        low, high = special.betaincinv(y, n - y + 1, 0.025), special.betaincinv(y + 1, n - y, 0.975)
-        high = np.where(y == n, 1.0, high)
-    return np.array([np.where(y == 0, 0.0, low), y / n, high])
-
-
 def _shrunken(fit: Fit) -> tuple[Floats | None, str]:
     """A value with no error is its own true value, so there only its group's mean is shrunken."""
     spec = fit.model.spec
-    if isinstance(spec.response, Counts) or not spec.response.alone:
+    if not spec.response.alone:
         return fit.shrinkage()[list(COLUMNS[2:])].to_numpy().T, "shrunken"
     if not spec.groups:
         return None, "reported, with no errors to shrink by"

@@ -6,34 +6,29 @@ import numpy as np
 import xarray as xr
 from arviz_base import from_dict
 
-from metaprior.common.arrays import Floats, Integers, slices
-from metaprior.formula.response import Counts
+from metaprior.common.arrays import Floats, slices
+from metaprior.formula.observations.row_fit import RowFit
 from metaprior.formula.specification import Specification
-from metaprior.formula.syntax import variable_name
-from metaprior.inference.engines.count_integral import RowFit
-from metaprior.inference.engines.row_likelihood import fit_rows, log_constant
-from metaprior.inference.integration.grid import Grid
+from metaprior.formula.syntax_tree import variable_name
+from metaprior.inference.engines.row_likelihood import fit_rows
+from metaprior.inference.locations import own_rows
 from metaprior.inference.posterior import Posterior
-from metaprior.prediction.new_rows import own_rows
-from metaprior.prediction.shrinkage import log_data, log_true_value
+from metaprior.prediction.shrinkage import log_true_value
 from metaprior.priors.distributions.families import STUDENT_T
 
 CHAINS = 4
 DRAWS = 1000
+PROPOSAL_NU, STEPS = 5.0, 6
+"""Most proposals are accepted, so few steps forget the normal that they start from."""
 
 
 def datatree(posterior: Posterior, ids: Sequence[str], rng: np.random.Generator) -> xr.DataTree:
     """The log likelihood has each row's true value integrated out, which keeps LOO stable."""
-    spec, source = posterior.spec, posterior.source
-    nodes: Integers
-    if isinstance(source, xr.DataTree):
-        nodes, gamma = np.arange(len(posterior.sds)), posterior.coefficients.mean[:, 0]
-    else:
-        posterior = source.finer(posterior, rng) if isinstance(source, Grid) else posterior
-        nodes, gamma = posterior.draw_points(CHAINS * DRAWS, rng)
+    spec = posterior.spec
+    posterior, nodes, gamma = posterior.nodes.draws(posterior, CHAINS * DRAWS, rng)
     beta, sds = posterior.basis.origin + gamma @ posterior.basis.change.T, posterior.sds[nodes]
     theta, log_likelihood = np.empty((2, len(nodes), spec.rows))
-    rows, constant = own_rows(spec), log_constant(spec)
+    rows, constant = own_rows(spec), spec.response.log_constant
     for part in slices(len(nodes), spec.rows):
         eta = posterior.draw_locations(nodes[part], gamma[part], rows, rng)
         fit = RowFit(*(f[:, 0] for f in fit_rows(spec, eta[:, None], sds[part], moments=True)))
@@ -55,14 +50,13 @@ def datatree(posterior: Posterior, ids: Sequence[str], rng: np.random.Generator)
         group: {variable_name(k): v.reshape(CHAINS, -1, *v.shape[1:]) for k, v in found.items()}
         for group, found in groups.items()
     }
-    observed = spec.response.events if isinstance(spec.response, Counts) else spec.response.y
     tree = from_dict(
-        shaped | {"observed_data": {"y": observed}},
+        shaped | {"observed_data": {"y": spec.response.observed[0]}},
         coords={"study": list(ids)},
         dims={"theta": ["study"], "y": ["study"]},
     )
-    if isinstance(source, xr.DataTree):
-        tree["sample_stats"] = source["sample_stats"].to_dataset()
+    if (record := posterior.nodes.sampler_record()) is not None:
+        tree["sample_stats"] = record
     return tree
 
 
@@ -75,16 +69,15 @@ def _thetas(
 
     def log_ratio(z: Floats) -> Floats:
         theta = mean + sd * z
-        target = log_true_value(spec, theta, eta, tau) + log_data(
-            spec, theta, spec.sampling_variance(sds)
-        )
-        return target - STUDENT_T.logpdf(z, 5.0, 0.0, 1.0)
+        target = log_true_value(spec, theta, eta, tau)
+        target += spec.response.log_likelihood(theta, spec.sigma(sds))
+        return target - STUDENT_T.logpdf(z, PROPOSAL_NU, 0.0, 1.0)
 
     if not spec.gaussian:
         with np.errstate(all="ignore"):
             current = log_ratio(z)
-            for _ in range(6):
-                proposed = log_ratio(other := rng.standard_t(5, eta.shape))
+            for _ in range(STEPS):
+                proposed = log_ratio(other := rng.standard_t(PROPOSAL_NU, eta.shape))
                 accept = -rng.standard_exponential(eta.shape) < proposed - current
                 z, current = np.where(accept, other, z), np.where(accept, proposed, current)
     return mean + sd * z

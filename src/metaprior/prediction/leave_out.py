@@ -1,6 +1,5 @@
 """Leave out each study or each group, and predict it from the rest with the very same priors."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -10,27 +9,20 @@ from scipy import special
 
 from metaprior.common.arrays import Floats, Integers, normalised, slices
 from metaprior.common.errors import ConvergenceError, MetapriorError
-from metaprior.formula.degeneracy import with_rounding
-from metaprior.formula.groups import crossed
-from metaprior.formula.response import Counts, Estimates
 from metaprior.formula.specification import Specification
+from metaprior.formula.specify import on_rows
 from metaprior.formula.standardised import rank, standardised
-from metaprior.formula.tails import require_proper, sd_tails
-from metaprior.inference import quadrature
-from metaprior.inference.engines.linear import LinearEngine
-from metaprior.inference.integration.grid import Grid
+from metaprior.inference.held_out import HeldOutPoints
+from metaprior.inference.locations import NEW, own_rows, typical_row
 from metaprior.inference.methods import infer
 from metaprior.inference.posterior import Posterior
 from metaprior.inference.reweighting import trust
 from metaprior.inference.reweighting.other_priors import may_hide_peak, mixtures
 from metaprior.inference.true_value import REPORTED, predict
-from metaprior.prediction import held_out, held_out_tree
 from metaprior.prediction.forecasts import Forecasts, scored
-from metaprior.prediction.held_out import Points
-from metaprior.prediction.new_rows import NEW, own_rows, typical_row
 
-MOST_REFITS = 100
-NUTS_REFITS = 4
+MOST_REFITS, NUTS_REFITS = 100, 4
+"""For each level, which keeps a check to seconds by quadrature, and to minutes by NUTS."""
 
 REWEIGHTED, REFITTED, ROUGH, UNPREDICTABLE = "reweighted", "refitted", "rough", "unpredictable"
 """How a unit's figures came about. Rough ones, due for a refit that was not made, are withheld."""
@@ -95,9 +87,9 @@ class HeldOut:
 
 def quickest(posterior: Posterior) -> Posterior:
     """A sampled posterior by quadrature instead, if its model allows: exact, and quick to refit."""
-    if by_nuts(posterior):
+    if posterior.by_nuts:
         with suppress(MetapriorError):
-            return infer(posterior.spec, sd_tails(posterior.spec), "quadrature").posterior
+            return infer(posterior.spec, "quadrature").posterior
     return posterior
 
 
@@ -108,7 +100,8 @@ def leave_out(posterior: Posterior, codes: Integers, nuts_refits: int = NUTS_REF
     rows, prior = np.full((4, spec.rows), np.nan), np.full((count, 3), np.nan)
     doubt, method = np.full(count, np.inf), np.full(count, REWEIGHTED, dtype=object)
     needed, covered = _needed(spec, codes), _covered(posterior, count)
-    for points in _points(posterior, codes) if covered and not needed.all() else ():
+    reachable = covered and not needed.all()
+    for points in posterior.nodes.left_out(posterior, codes) if reachable else ():
         weights = normalised(np.log(points.weights) - points.log_likelihood.T)
         doubt[points.units] = _doubt(posterior, points.weights, weights)
         rows[:, points.rows], prior[points.units] = _read(spec, points, weights)
@@ -117,9 +110,9 @@ def leave_out(posterior: Posterior, codes: Integers, nuts_refits: int = NUTS_REF
 
     for place, unit in enumerate(_to_refit(spec, codes, doubt)):
         method[unit] = ROUGH
-        if by_nuts(posterior) and place >= nuts_refits:
+        if posterior.by_nuts and place >= nuts_refits:
             continue
-        if place >= MOST_REFITS and not by_nuts(posterior) and np.isfinite(prior[unit]).all():
+        if place >= MOST_REFITS and not posterior.by_nuts and np.isfinite(prior[unit]).all():
             continue
         try:
             rows[:, codes == unit], prior[unit] = refit(posterior, codes == unit)
@@ -137,52 +130,27 @@ def leave_out(posterior: Posterior, codes: Integers, nuts_refits: int = NUTS_REF
 def refit(posterior: Posterior, out: np.ndarray) -> tuple[Floats, Floats]:
     """The scores of the rows `out` and a new study's quantiles, from a fit to the other rows."""
     spec, rows = posterior.spec, np.flatnonzero(out)
-    rest = spec.take(~out)
-    if isinstance(rest.response, Estimates):
-        rest = replace(rest, response=with_rounding(rest.response, rest.design, rest.groups))
-    require_proper(rest, tails := sd_tails(rest))
-    fitted = infer(rest, tails, "nuts" if by_nuts(posterior) else "quadrature", seed=0).posterior
+    rest = on_rows(spec, ~out)
+    fitted = infer(rest, posterior.nodes.method, seed=0).posterior
 
     known = []
     for before, after in zip(spec.groups, rest.groups, strict=True):
         renamed = np.full(before.count, NEW)
         renamed[before.codes[~out]] = after.codes
         known.append(renamed[before.codes[rows]])
-    targets = replace(own_rows(spec)[rows], known=tuple(known))
-    where = predict(fitted, targets, own_deviation=False)
-    sds, variance = fitted.sds[where.nodes], where.sds**2
-    for column, (codes, loading) in enumerate(zip(known, targets.loading, strict=True)):
-        variance = variance + np.outer((codes == NEW) * loading**2, sds[:, column] ** 2)
+    locations = replace(own_rows(spec)[rows], known=tuple(known))
+    where = predict(fitted, locations, own_deviation=False)
+    sds = fitted.sds[where.nodes]
+    variance = where.sds**2 + (spec.group_sds(sds) ** 2 @ locations.fresh).T
     weights = np.broadcast_to(where.weights, variance.shape)
     scores = _scores(spec, rows, sds, weights, where.means, variance)
     return scores, predict(fitted, typical_row(spec)).quantiles(REPORTED)[0]
 
 
-def by_nuts(posterior: Posterior) -> bool:
-    return posterior.source is not None and not isinstance(posterior.source, Grid)
-
-
-def _points(posterior: Posterior, codes: Integers) -> Iterator[Points]:
-    """Nothing, where only refitting can leave these units out."""
-    spec = posterior.spec
-    if by_nuts(posterior) and spec.groups:
-        from metaprior.prediction.held_out_draws import drawn
-
-        return drawn(posterior, codes)
-    if by_nuts(posterior) or not isinstance(quadrature.engine_for(spec), LinearEngine):
-        return held_out.independent_rows(posterior, codes)
-    if codes.max() + 1 == spec.rows:
-        return held_out_tree.nested_normal(posterior, len(spec.groups), codes)
-    for level, group in enumerate(spec.groups):
-        if group.count == codes.max() + 1 == len(crossed([group.codes, codes])[1]):
-            return held_out_tree.nested_normal(posterior, level, codes)
-    return iter(())
-
-
 def _needed(spec: Specification, codes: Integers) -> np.ndarray:
     """The units without which no row is left, or nothing sets a coefficient with a flat prior."""
     needed = np.bincount(codes) == spec.rows
-    flat = np.array([prior.flat for prior in spec.coefficients], dtype=bool)
+    flat = spec.flat
     if flat.any() and not needed.any():
         x = standardised(spec.design.matrix @ np.linalg.inv(spec.prior_rows)[:, flat])[0]
         leverage = np.bincount(codes, (np.linalg.qr(x).Q ** 2).sum(axis=1))
@@ -196,7 +164,7 @@ def _covered(posterior: Posterior, units: int) -> bool:
 
     Under a mixture, one study may be all that rules out another peak, which then has no points.
     """
-    if not by_nuts(posterior):
+    if not posterior.by_nuts:
         if not mixtures(posterior.spec):
             return True
         if units <= MOST_REFITS:
@@ -209,7 +177,7 @@ def _doubt(posterior: Posterior, before: Floats, after: Floats) -> Floats:
     if posterior.coefficients.sampled:
         return trust.doubt(after, unseen=0, before=before)
     unseen = trust.fringe(before, after)
-    if isinstance(posterior.source, Grid) or len(posterior.sds) == 1:
+    if posterior.nodes.regular:
         return trust.doubt(after, unseen=unseen, needed=0)
     return trust.doubt(after, unseen=unseen, before=before)
 
@@ -221,9 +189,9 @@ def _to_refit(spec: Specification, codes: Integers, doubt: Floats) -> Integers:
     return np.lexsort([-furthest, -doubt])[: (doubt > 1).sum()]
 
 
-def _read(spec: Specification, points: Points, weights: Floats) -> tuple[Floats, Floats]:
+def _read(spec: Specification, points: HeldOutPoints, weights: Floats) -> tuple[Floats, Floats]:
     """The rows' scores and each unit's new study, a cacheful at a time."""
-    sds, cost = points.sds, len(points.sds) * (1 if spec.heterogeneity == "normal" else 40)
+    sds, cost = points.sds, len(points.sds) * len(spec.deviations[0])
 
     def cut(values: Floats, part: slice) -> Floats:
         return values.T[part] if values.shape[1] > 1 else values.T
@@ -240,7 +208,7 @@ def _read(spec: Specification, points: Points, weights: Floats) -> tuple[Floats,
         for part in slices(len(points.rows), cost)
     ]
     loading = np.array([group.loading.mean() for group in spec.groups])
-    fresh, between = sds[:, : len(loading)] ** 2 @ loading**2, spec.tau(sds)[None] ** 2
+    fresh, between = spec.group_sds(sds) ** 2 @ loading**2, spec.tau(sds)[None] ** 2
     priors = [
         Forecasts(weights[p], cut(points.new_mean, p), cut(points.new_variance, p) + fresh, between)
         .coarse()
@@ -258,22 +226,11 @@ def _scores(
     mean: Floats,
     variance: Floats,
 ) -> Floats:
-    part = replace(spec, response=spec.response.take(rows))
-    if not isinstance(spec.response, Counts):
-        variance = variance + np.atleast_2d(part.sampling_variance(sds)).T
+    part = spec.with_results_of(rows)
+    variance = variance + np.atleast_2d(part.response.added_variance(spec.sigma(sds))).T
     return np.array(scored(part, Forecasts(weights, mean, variance, spec.tau(sds)[None] ** 2)))
 
 
 def natural_scores(spec: Specification, held: HeldOut) -> Floats:
     """Each row's log score in natural units, so that models on different scales compare."""
-    if isinstance(spec.response, Counts):
-        return held.log_density
-    return held.log_density - spec.link.log_slope(spec.response.y)
-
-
-def reported_values(spec: Specification) -> Floats:
-    """In natural units."""
-    response = spec.response
-    if isinstance(response, Counts):
-        return response.events / response.size
-    return spec.link.inverse(response.y)
+    return held.log_density + spec.response.log_jacobian

@@ -3,35 +3,38 @@
 import numpy as np
 import pandas as pd
 
-from metaprior.common.arrays import Floats, log_sum_exp, normalised
-from metaprior.formula.tails import coefficient_tails
-from metaprior.inference.integration.grid import Grid
+from metaprior.common.arrays import Floats, weighted_quantiles
+from metaprior.formula.degeneracy import within
+from metaprior.formula.specification import Specification
+from metaprior.formula.standardised import rank, standardised
+from metaprior.formula.tails import prior_tail
+from metaprior.inference.locations import Locations
 from metaprior.inference.posterior import Posterior
 from metaprior.inference.true_value import REPORTED, predict
-from metaprior.prediction.new_rows import Targets
-from metaprior.priors.distributions.distribution import Tails
 
 COLUMNS = ("mean", "sd", "2.5%", "50%", "97.5%")
 
 
-def summary(posterior: Posterior, tails: dict[str, Tails]) -> pd.DataFrame:
+def summary(posterior: Posterior) -> pd.DataFrame:
     spec, rows = posterior.spec, {}
     count = len(spec.coefficients)
     if count:
-        unit_rows = Targets(np.eye(count), np.zeros(count), (), (), (), np.zeros(count, dtype=bool))
+        unit_rows = Locations(
+            np.eye(count), np.zeros(count), (), (), (), np.zeros(count, dtype=bool)
+        )
         mixtures = predict(posterior, unit_rows, own_deviation=False)
         table = np.column_stack([*mixtures.moments(), mixtures.quantiles(REPORTED)])
         for column, name in enumerate(spec.design.columns):
-            power = coefficient_tails(spec, tails, column).power
+            power = _coefficient_power(spec, column)
             rows[name] = _with_tails(table[column], power, no_mean=np.nan)
     weights = posterior.node_weights
     for key in sorted(spec.sds, key=lambda key: key != "tau"):
-        values = posterior.sds[:, list(spec.sds).index(key)]
+        values = spec.sd(posterior.sds, key)
         mean = weights @ values
         row = np.array(
             [mean, np.sqrt(weights @ (values - mean) ** 2), *sd_quantiles(posterior, key)]
         )
-        rows[key] = _with_tails(row, tails[key].power, no_mean=np.inf)
+        rows[key] = _with_tails(row, spec.tails[key].power, no_mean=np.inf)
     for key, prior in spec.hyperparameters.items():
         if prior.fixed is not None:
             rows[key] = np.array([prior.fixed, 0, *[prior.fixed] * 3])
@@ -39,26 +42,16 @@ def summary(posterior: Posterior, tails: dict[str, Tails]) -> pd.DataFrame:
 
 
 def sd_quantiles(posterior: Posterior, key: str, q: Floats = REPORTED) -> Floats:
-    values, weights = sd_posterior(posterior, key)
-    return np.interp(q, np.cumsum(weights) - weights / 2, values)
+    return weighted_quantiles(*posterior.nodes.marginal(posterior, key), q)
 
 
-def sd_posterior(posterior: Posterior, key: str) -> tuple[Floats, Floats]:
-    """Many rising values of one SD, with weights that sum to one."""
-    column, grid = list(posterior.spec.sds).index(key), posterior.source
-    if not isinstance(grid, Grid) or column not in grid.space.free:
-        order = np.argsort(posterior.sds[:, column])
-        return posterior.sds[order, column], posterior.node_weights[order]
-    from scipy.interpolate import make_interp_spline
-
-    axis = grid.space.free.index(column)
-    logs = np.moveaxis(grid.log_density(posterior), axis, 0)
-    logs = log_sum_exp(logs.reshape(len(logs), -1))
-    nodes, logs = grid.axes[axis][logs > -60], logs[logs > -60]
-    t = np.zeros((48 * len(nodes), len(grid.axes)))
-    t[:, axis] = np.linspace(nodes[0], nodes[-1], len(t))
-    weights = normalised(make_interp_spline(nodes, logs, k=5)(t[:, axis]))
-    return grid.space.sds(t)[0][:, column], weights
+def _coefficient_power(spec: Specification, column: int) -> float:
+    """The order below which a coefficient has moments: that of the SDs that can stand in for it."""
+    if prior_tail(spec.coefficients[column]) == np.inf:
+        return np.inf
+    x = standardised(spec.design.matrix[:, [column]])[0]
+    between = [group.key for group in spec.groups if not rank(within(x, group))]
+    return min(spec.tails[key].power for key in ["tau", *between])
 
 
 def _with_tails(row: Floats, power: float, no_mean: float) -> Floats:

@@ -2,24 +2,31 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from metaprior.common.arrays import Floats, Integers
+from metaprior.common.arrays import Integers
 from metaprior.common.errors import MetapriorError, listed, suggestion
 from metaprior.formula.groups import Factor, Group, crossed, lies_within
 from metaprior.formula.specification import Specification
+from metaprior.inference.locations import NEW, Locations, typical_row
 from metaprior.tables.labels import column_named, folded, matching_columns
 
 BLANK = -1
-NEW = -1
 
 
 @dataclass(frozen=True, repr=False)
 class new:
-    """The label of a group that no study belongs to. Rows with one label share that group."""
+    """The label of a group that no study belongs to. Rows with one label share that group.
+
+    Examples:
+        >>> studies = pd.DataFrame({"y": [1.0, 1.2, 2.0, 2.3, 3.1], "lab": list("aabbc")})
+        >>> fit = mp.Model("est(y, 0.1) ~ 1 + (1|lab)", studies).fit()
+        >>> draws = fit.predict_priors(pd.DataFrame({"lab": [mp.new("d")] * 2})).rvs(1000, 1)
+        >>> bool(np.corrcoef(draws.T)[0, 1] > 0.8)
+        True
+    """
 
     label: object
 
@@ -27,62 +34,7 @@ class new:
         return f"new({self.label!r})"
 
 
-@dataclass(frozen=True, eq=False)
-class Targets:
-    """The tuples have an array for each of the specification's groups."""
-
-    x: Floats
-    offset: Floats
-    known: tuple[Integers, ...]
-    """The group's code, or NEW."""
-    identity: tuple[Integers, ...]
-    """Equal for rows that are in one group, known or new."""
-    loading: tuple[Floats, ...]
-    repeats_a_row: np.ndarray
-    """Whether a label names a group that is one row, and so has no effect apart from `tau`."""
-
-    @cached_property
-    def paths(self) -> list[tuple[Integers, Integers]]:
-        """At each level, a row for each distinct run of known groups so far, and each row's run."""
-        paths, runs = [], np.zeros(len(self), dtype=int)
-        for codes in self.known:
-            runs, first = crossed([runs, codes])
-            paths.append((first, runs))
-        return paths
-
-    def __len__(self) -> int:
-        return len(self.x)
-
-    def __getitem__(self, rows: slice | np.ndarray) -> "Targets":
-        known, identity = (tuple(a[rows] for a in each) for each in (self.known, self.identity))
-        loading = tuple(values[rows] for values in self.loading)
-        return Targets(
-            self.x[rows], self.offset[rows], known, identity, loading, self.repeats_a_row[rows]
-        )
-
-
-def own_rows(spec: Specification) -> Targets:
-    codes = tuple(group.codes for group in spec.groups)
-    loading = tuple(group.loading for group in spec.groups)
-    return Targets(
-        spec.design.matrix,
-        spec.design.offset,
-        codes,
-        codes,
-        loading,
-        np.zeros(spec.rows, dtype=bool),
-    )
-
-
-def typical_row(spec: Specification) -> Targets:
-    """One row at the moderators' means, in new groups."""
-    x, offset = spec.design.centre
-    codes = (np.full(1, NEW),) * len(spec.groups)
-    loading = tuple(group.loading.mean()[None] for group in spec.groups)
-    return Targets(x, offset, codes, codes, loading, np.zeros(1, dtype=bool))
-
-
-def one_row(spec: Specification, at: Mapping[str, object]) -> Targets:
+def one_row(spec: Specification, at: Mapping[str, object]) -> Locations:
     if not isinstance(at, Mapping):
         raise MetapriorError("`at` is a dict, such as {'latitude': 30}.")
     names = columns_read(spec)
@@ -94,7 +46,7 @@ def one_row(spec: Specification, at: Mapping[str, object]) -> Targets:
             raise MetapriorError(f"The formula does not use {name!r}. {hint}")
         if not isinstance(value, new) and not pd.api.types.is_scalar(value):
             raise MetapriorError(f"Give one value for {name!r}; predict_priors takes many rows.")
-    return read_targets(spec, pd.DataFrame({name: [value] for name, value in at.items()}, [0]))
+    return read_new_rows(spec, pd.DataFrame({name: [value] for name, value in at.items()}, [0]))
 
 
 def columns_read(spec: Specification) -> list[str]:
@@ -105,7 +57,7 @@ def columns_read(spec: Specification) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def read_targets(spec: Specification, table: pd.DataFrame) -> Targets:
+def read_new_rows(spec: Specification, table: pd.DataFrame) -> Locations:
     terms = (*spec.groups, *spec.row_terms)
     factors = {name: factor for group in terms for name, factor in group.factors.items()}
     labels = {name: _label_codes(table, name, factor) for name, factor in factors.items()}
@@ -123,7 +75,7 @@ def read_targets(spec: Specification, table: pd.DataFrame) -> Targets:
         [np.zeros(len(table)), *(known[g.name] != NEW for g in spec.row_terms)], axis=0
     )
     codes = tuple(known[group.name] for group in spec.groups)
-    return Targets(*spec.design.at(table), codes, identity, loading, repeats)
+    return Locations(*spec.design.at(table), codes, identity, loading, repeats)
 
 
 def _label_codes(table: pd.DataFrame, name: str, factor: Factor) -> Integers:

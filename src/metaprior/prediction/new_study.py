@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from metaprior.formula.provenance import Provenance
 from metaprior.formula.specification import Specification
-from metaprior.formula.tails import sd_tails
+from metaprior.inference.locations import Locations, typical_row
 from metaprior.inference.posterior import Posterior
 from metaprior.inference.true_value import predict
-from metaprior.prediction.new_rows import Targets, one_row, typical_row
+from metaprior.prediction.new_rows import one_row
 from metaprior.prediction.predictor import prior_for
 from metaprior.priors.prior import Prior
 
@@ -27,7 +27,7 @@ def moderators(spec: Specification) -> list[str]:
     return list(dict.fromkeys([*spec.design.variables, *slopes]))
 
 
-def target_at(spec: Specification, at: At) -> Targets:
+def target_at(spec: Specification, at: At) -> Locations:
     """Without `at`, a study in new groups at the moderators' means."""
     return typical_row(spec) if at is None or at == {} else one_row(spec, at)
 
@@ -42,11 +42,11 @@ def described(spec: Specification, at: At) -> str:
 
 def prior_from(posterior: Posterior, provenance: Provenance, at: At) -> Prior:
     spec = posterior.spec
-    target = target_at(spec, at)
+    location = target_at(spec, at)
     if not at and moderators(spec):
         note = f"This prior is for a study {described(spec, at)}; other values give other priors."
         provenance = replace(provenance, notes=(*provenance.notes, note))
-    return prior_for(provenance, spec, sd_tails(spec), target, predict(posterior, target), at or {})
+    return prior_for(provenance, spec, location, predict(posterior, location), at or {})
 
 
 def prior_at(fit: Fit, at: At) -> Prior:

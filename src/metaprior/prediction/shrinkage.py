@@ -1,39 +1,42 @@
 """Each study's true value, given all the studies."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from metaprior.common.arrays import Floats, Integers, evenly_chosen, log_sum_exp, normalised, slices
 from metaprior.formula.data_scale import STUDENT_NU
-from metaprior.formula.response import Counts
+from metaprior.formula.observations.row_fit import RowFit
 from metaprior.formula.specification import Specification
-from metaprior.inference.engines import count_integral
-from metaprior.inference.engines.count_integral import RowFit
 from metaprior.inference.engines.row_likelihood import fit_rows
+from metaprior.inference.locations import own_rows
 from metaprior.inference.mixtures import Mixtures
 from metaprior.inference.posterior import Posterior
 from metaprior.inference.true_value import REPORTED
 from metaprior.prediction.marginals import COLUMNS
-from metaprior.prediction.new_rows import own_rows
 from metaprior.priors.distributions.families import NORMAL, STUDENT_T
 from metaprior.priors.distributions.links import IDENTITY, Link
 
 _GRID = 2 * np.sinh(np.linspace(-2.4, 2.4, 161))
 """Where a posterior that is not normal is evaluated, in SDs from its mean."""
+LEAST_TAU = 0.05
+"""In those SDs. A tau below the spacing of that grid, or of the points, would leave spikes."""
+POINTS_TIMES_ROWS, POINTS = 100_000, (150, 4000)
+"""The more studies, the less the hyperparameters' uncertainty matters to any one of them."""
+BLOCK = 2**23
+"""Numbers in each array of a run of rows."""
 
 
 def shrinkage(posterior: Posterior, scale: Link) -> pd.DataFrame:
     """`scale` is the link to undo: the model's own for natural units, or else the identity."""
-    spec, targets, blocks = posterior.spec, own_rows(posterior.spec), []
-    for rows in slices(spec.rows, posterior.weights.size, 2**23):
-        pieces = [piece[1:] for piece in posterior.locations(targets[rows])]
+    spec, locations, blocks = posterior.spec, own_rows(posterior.spec), []
+    for rows in slices(spec.rows, posterior.weights.size, BLOCK):
+        pieces = [piece[1:] for piece in posterior.location_moments(locations[rows])]
         eta, variance = (np.concatenate(each) for each in zip(*pieces, strict=True))
-        part = replace(spec, response=spec.response.take(rows))
-        blocks.append((_normal if spec.gaussian else _any)(posterior, part, eta, variance, scale))
-    table = np.column_stack([*_reported(posterior, scale), np.vstack(blocks)])
+        true_values = _normal if spec.gaussian else _not_normal
+        blocks.append(true_values(posterior, spec.with_results_of(rows), eta, variance, scale))
+    reported = spec.response.reported(scale, spec.sigma(posterior.node_weights @ posterior.sds))
+    table = np.column_stack([*reported, np.vstack(blocks)])
     return pd.DataFrame(table, columns=["reported", "se", *COLUMNS])
 
 
@@ -41,28 +44,6 @@ def log_true_value(spec: Specification, theta: Floats, eta: Floats, tau: Floats)
     if spec.heterogeneity == "normal":
         return NORMAL.logpdf(theta, eta, tau)
     return STUDENT_T.logpdf(theta, STUDENT_NU, eta, tau)
-
-
-def log_data(spec: Specification, theta: Floats, sampling: Floats) -> Floats:
-    """Rows run along the last axis."""
-    if isinstance(spec.response, Counts):
-        return count_integral.log_likelihood(spec.response, theta)
-    return NORMAL.logpdf(spec.response.y, theta, np.sqrt(sampling))
-
-
-@np.errstate(divide="ignore", invalid="ignore")
-def _reported(posterior: Posterior, scale: Link) -> tuple[Floats, Floats]:
-    response = posterior.spec.response
-    if not isinstance(response, Counts):
-        sigma = posterior.node_weights @ posterior.sds
-        se = np.sqrt(posterior.spec.sampling_variance(sigma)) * np.exp(scale.log_slope(response.y))
-        return scale.inverse(response.y), np.where(se > 0, se, np.nan)
-    value: Floats = response.events / response.size
-    se = np.sqrt(value * (1 - value * (response.kind == "binomial")) / response.size)
-    if scale is IDENTITY:
-        value = response.link.forward(value)
-        se = se * np.exp(-response.link.log_slope(value))
-    return value, np.where(response.one_sided, np.nan, se)
 
 
 def _normal(
@@ -89,34 +70,28 @@ def _normal(
     return np.column_stack([reported + first, np.sqrt(np.maximum(second - first**2, 0)), quantiles])
 
 
-def _any(
+def _not_normal(
     posterior: Posterior, spec: Specification, eta: Floats, kernel: Floats, scale: Link
 ) -> Floats:
     """Means and SDs on the link scale by quadrature, and the shape around them from a grid."""
-    inner = posterior.coefficients.point_weights
-    weights = posterior.weights if inner is None else posterior.node_weights[:, None] * inner
-    # The more studies, the less the hyperparameters' uncertainty matters to any one of them.
-    most = int(np.clip(100_000 * posterior.basis.size / posterior.spec.rows, 150, 4000))
-    nodes, points, shares = _thinned(weights, most)
+    most = int(np.clip(POINTS_TIMES_ROWS * posterior.basis.size / posterior.spec.rows, *POINTS))
+    nodes, points, shares = _few_points(posterior.point_weights, most)
     eta, sds = eta[nodes, points], posterior.sds[nodes]
     fit = RowFit(*(field[:, 0] for field in fit_rows(spec, eta[:, None], sds, moments=True)))
     mean = shares @ (eta + fit.mean)
     sd = np.sqrt(shares @ (fit.variance + (eta + fit.mean - mean) ** 2))
 
-    _, chosen, shares = _thinned(shares[None], most // 2)
+    _, chosen, shares = _few_points(shares[None], most // 2)
     grid, eta, sds = mean + _GRID[:, None] * sd, eta[chosen], sds[chosen]
-    # A tau below the spacing of the points, or of the grid, would leave spikes.
-    least = np.maximum(np.sqrt(kernel[nodes[chosen], 0]) / 2, 0.05 * sd)
+    least = np.maximum(np.sqrt(kernel[nodes[chosen], 0]) / 2, LEAST_TAU * sd)
     tau = np.maximum(spec.tau(sds)[:, None], least)
     shares = np.log(shares)[:, None] - fit.log_marginal[chosen]
-    sampling = np.broadcast_to(spec.sampling_variance(sds), shares.shape)
-    shared = "sigma" not in spec.sds
     logs = np.empty_like(grid)
     with np.errstate(all="ignore"):
         for index, theta in enumerate(grid):
             terms = shares + log_true_value(spec, theta, eta, tau)
             logs[index] = log_sum_exp(
-                terms + log_data(spec, theta, sampling[: 1 if shared else None]), 0
+                terms + spec.response.log_likelihood(theta, spec.sigma(sds)), 0
             )
         logs = np.where(np.isfinite(logs.max(axis=0)), logs, -(_GRID[:, None] ** 2) / 2)
     mass = normalised(logs.T + np.log(np.gradient(_GRID)))
@@ -132,7 +107,7 @@ def _any(
     return np.column_stack([mean, sd, scale.inverse(quantiles)])
 
 
-def _thinned(weights: Floats, most: int) -> tuple[Integers, Integers, Floats]:
+def _few_points(weights: Floats, most: int) -> tuple[Integers, Integers, Floats]:
     """The rows, columns and weights of at most `most` points that stand for all."""
     chosen = np.flatnonzero(weights > 1e-9)
     shares: np.ndarray = weights.ravel()[chosen]

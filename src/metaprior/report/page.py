@@ -54,7 +54,7 @@ def page(
         prior=prior,
         median=wording.amount(prior, prior.median()),
         intervals={level: wording.interval(prior, level / 100) for level in (95, 80, 50)},
-        worth=wording.worth(spec, prior),
+        worth=spec.response.worth(prior),
         basis=description.pooled(spec) + prior.sources.origin(", from"),
         assumption=description.assumption(spec),
         check=check,

@@ -10,11 +10,10 @@ import pandas as pd
 
 from metaprior.checks.check import Check
 from metaprior.checks.sensitivity import Sensitivity
+from metaprior.common.number_formats import figure
 from metaprior.formula.hyperpriors import Hyperprior
-from metaprior.formula.response import Counts
-from metaprior.formula.syntax import columns_in
+from metaprior.formula.syntax_tree import columns_in
 from metaprior.prediction.new_rows import columns_read
-from metaprior.priors.distributions.text import figure
 from metaprior.tables.labels import folded, matching_columns, text_of
 
 if TYPE_CHECKING:
@@ -48,7 +47,7 @@ def studies(fit: Fit, check: Check) -> Table:
             table.append(Column(str(name), short))
         elif cells != ids and (name in names or CITES.search(folded(name))):
             (table if name in names else cited).append(Column(str(name), cells, "text"))
-    if isinstance(spec.response, Counts) or not spec.response.alone:
+    if not spec.response.alone:
         table.append(_intervals("True value (95% interval)", fit.shrinkage()))
     table += [
         _figures("Predicted by the others", held["predicted"], np.ptp(held["reported"]) / 10),

@@ -12,14 +12,13 @@ from metaprior.checks.check import Check
 from metaprior.checks.findings import HINT_LEVEL, STUDY, about_hints, in_brief, percent
 from metaprior.checks.sensitivity import Sensitivity
 from metaprior.common.errors import counted, listed
+from metaprior.common.number_formats import figure
 from metaprior.formula import description
 from metaprior.formula.data_scale import STUDENT_NU
-from metaprior.formula.response import Counts
 from metaprior.formula.specification import Specification
-from metaprior.formula.syntax import common_text
+from metaprior.formula.syntax_tree import common_text
 from metaprior.priors.distributions import text
 from metaprior.priors.distributions.links import IDENTITY
-from metaprior.priors.distributions.text import figure
 from metaprior.priors.exports.shortening import for_export
 from metaprior.priors.exports.writing import heading
 from metaprior.priors.prior import Prior
@@ -38,23 +37,6 @@ def amount(prior: Prior, value: float) -> str:
     return f"{figure(value, high - low)} {prior.units or ''}".strip()
 
 
-def worth(spec: Specification, prior: Prior) -> str:
-    """To follow 'The prior is worth'."""
-    response = spec.response
-    if isinstance(response, Counts):
-        unit = "subjects" if response.kind == "binomial" else "units of exposure"
-        size = prior.effective_sample_size()
-        return f"about {figure(size)} {unit} ({size.basis})"
-    slope = float(np.exp(spec.link.log_slope(prior.distribution.ppf(0.5, spec.link))))
-    size = prior.effective_sample_size(sigma=slope)
-    error = slope / np.sqrt(size)
-    said = f"one estimate with a standard error of {figure(error)} {prior.units or ''}".strip()
-    if len(response.unit_sds):
-        typical = slope**2 * np.median(response.variance[response.variance > 0])
-        said += f", or {figure(typical / error**2)} times a typical study here"
-    return f"{said} ({size.basis})"
-
-
 def methods(fit: Fit, where: str, prior: Prior, check: Check, sensitivity: Sensitivity) -> str:
     spec, studies = fit.model.spec, check.held_out[STUDY]
     scale = "" if spec.link is IDENTITY else f" on the {spec.link.name} scale"
@@ -65,21 +47,21 @@ def methods(fit: Fit, where: str, prior: Prior, check: Check, sensitivity: Sensi
         f"We derived a prior for {prior.quantity or 'the value'} from "
         f"{counted(spec.rows, 'earlier result')}, with a Bayesian hierarchical model "
         f"({spec.formula.text}) in which the studies' true values vary {shape}{scale}.",
-        _likelihood(spec),
+        spec.response.methods,
         *[f"The table had {description.pooled(spec)}."] * bool(spec.groups),
         f"The priors were {listed(priors, 12)}.",
         f"We fitted the model by {engine} in metaprior {__version__}, and took as our prior the "
         f"posterior predictive distribution of a new study's true value"
         f"{f' {where}' * bool(where)}.",
         f"Its median is {amount(prior, prior.median())} (95% interval {interval(prior, 0.95)}), "
-        f"and it is worth {worth(spec, prior)}.",
+        f"and it is worth {spec.response.worth(prior)}.",
     ]
     if studies.count:
         sentences.append(
             f"When each of {studies.count:,} studies was left out in turn, the 95% predictive "
             f"interval from the others held {check.coverage:.0%} of the results"
             + ", with a count on the interval's edge taken as partly inside"
-            * isinstance(spec.response, Counts)
+            * spec.response.discrete
             + "."
         )
     sentences += exchangeability(check)
@@ -102,18 +84,6 @@ def exchangeability(check: Check) -> Iterator[str]:
     tried = dict.fromkeys(test.candidate.column for test in check.tests)
     if idle := [column for column in tried if column not in signs]:
         yield f"Tests of whether the results depend on {listed(idle)} each had p ≥ {HINT_LEVEL}."
-
-
-def _likelihood(spec: Specification) -> str:
-    response = spec.response
-    if isinstance(response, Counts):
-        family = "Poisson" if response.kind == "poisson" else "binomial"
-        return f"The counts had their exact {family} likelihood."
-    if response.alone:
-        return "No study gave an error, so the variation between them includes sampling error."
-    missing = int(np.count_nonzero(response.share))
-    rest = f"; the error was modelled for the {missing:,} that gave none" if missing else ""
-    return f"Each estimate was taken as normal around its true value, with its own error{rest}."
 
 
 def code(spec: Specification, prior: Prior) -> dict[str, str]:

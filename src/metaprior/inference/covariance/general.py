@@ -1,4 +1,7 @@
-"""The covariance of the rows at a few values of the SDs, for generalised least squares."""
+"""The covariance of any groups, for generalised least squares. By Henderson's equations,
+
+C' V^-1 C = C' W C - (Z' W C)' (Z' W Z + I)^-1 Z' W C,  with each column of Z times its SD.
+"""
 
 from dataclasses import dataclass
 
@@ -10,7 +13,7 @@ from metaprior.formula.specification import Specification
 
 
 @dataclass(frozen=True, eq=False)
-class Covariance:
+class GeneralCovariance:
     spec: Specification
     sds: Floats
     weights: Floats

@@ -1,4 +1,4 @@
-"""Normal data in nested groups: given the SDs, everything else integrates out exactly.
+"""Normal data: given the SDs, everything else integrates out exactly.
 
 With V the rows' covariance, and a normal prior counted as one more row for each coefficient,
 
@@ -6,26 +6,36 @@ With V the rows' covariance, and a normal prior counted as one more row for each
     log likelihood = -(log det V + log det A + c - b' A^-1 b) / 2.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from metaprior.common.arrays import Floats, log_sum_exp, slices
+from metaprior.common.arrays import LOG_2PI, Floats, Integers, log_sum_exp
 from metaprior.formula.hyperpriors import Hyperprior
 from metaprior.formula.scale_mixture import t_as_normals
 from metaprior.formula.specification import Specification
 from metaprior.inference.basis import Basis
-from metaprior.inference.covariance.tree import Tree, TreeEffects
-from metaprior.inference.posterior import Coefficients, Effects
+from metaprior.inference.covariance.interface import Covariance
+from metaprior.inference.covariance.nested import NestedCovariance
+from metaprior.inference.covariance.tree import Tree
+from metaprior.inference.engines.linear_leave_out import left_out_points
+from metaprior.inference.held_out import HeldOutPoints
+from metaprior.inference.matrices import inverse
+from metaprior.inference.posterior import Coefficients, Effects, Posterior
 from metaprior.priors.distributions.families import CAUCHY, NORMAL, STUDENT_T
 
 MOST_COMPONENTS = 4096
+"""Combinations of the priors' normals. Past this, the rowwise engine is the quicker."""
+WIDEST_NORMAL = 1e8
+"""In scales of a Student's t or Cauchy prior, so that data in any units can overrule it."""
 
 
 @dataclass(frozen=True, eq=False)
 class LinearEngine:
+    spec: Specification
     basis: Basis
-    tree: Tree
+    covariance: Covariance
     prior_scatter: Floats
     """(K, r + 1, r + 1), for each combination of the priors' normal components."""
     prior_log_weights: Floats
@@ -44,15 +54,22 @@ class LinearEngine:
             rows = np.column_stack([np.tile(x, (len(sds), 1)), means - known]) / sds[:, None]
             scatter = np.vstack(scatter[:, None] + rows[:, :, None] * rows[:, None])
             log_weights = np.add.outer(log_weights, np.log(weights / sds)).ravel()
-        return cls(basis, Tree.of(spec, basis), scatter, log_weights)
+        return cls(spec, basis, NestedCovariance(Tree.of(spec, basis)), scatter, log_weights)
+
+    @property
+    def log_constant(self) -> float:
+        normals = self.spec.rows - int(self.spec.flat.sum())
+        return self.basis.log_volume(self.spec) - normals * LOG_2PI / 2
+
+    @property
+    def cost(self) -> float:
+        return self.covariance.cost * len(self.prior_log_weights)
 
     def rough(self, sds: Floats) -> Floats:
         return self.condition(sds).log_marginal
 
     def condition(self, sds: Floats, log_weights: Floats | None = None) -> Coefficients:
-        parts = slices(len(sds), self.tree.columns.size, 2**16)
-        pieces = [self.tree.upward(sds[part])[:2] for part in parts]
-        scatter, log_det = map(np.concatenate, zip(*pieces, strict=True))
+        scatter, log_det = self.covariance.scatter(sds)
         scatter = scatter[:, None] + self.prior_scatter
         a, b, c = scatter[..., :-1, :-1], scatter[..., :-1, -1:], scatter[..., -1, -1]
         cov, log_det_a = inverse(a)
@@ -63,16 +80,11 @@ class LinearEngine:
         return Coefficients(total, np.exp(logs - total[:, None]), mean[..., 0], cov)
 
     def effects(self, sds: Floats) -> Effects | None:
-        return TreeEffects(self.tree, sds) if self.tree.levels else None
+        return self.covariance.effects(sds)
 
-
-def inverse(matrices: Floats) -> tuple[Floats, Floats]:
-    """The inverses and log determinants of positive definite matrices, however lopsided."""
-    if matrices.shape[-1] == 1:
-        return 1 / matrices, np.log(matrices[..., 0, 0])
-    sizes, axes = np.linalg.eigh(matrices)
-    sizes = np.maximum(sizes, 1e-16 * sizes[..., -1:])
-    return (axes / sizes[..., None, :]) @ axes.mT, np.log(sizes).sum(axis=-1)
+    def left_out(self, posterior: Posterior, codes: Integers) -> Iterator[HeldOutPoints]:
+        if left_out := self.covariance.left_out(codes):
+            yield from left_out_points(posterior, left_out, codes)
 
 
 def _as_normals(prior: Hyperprior) -> Floats | None:
@@ -87,6 +99,6 @@ def _as_normals(prior: Hyperprior) -> Floats | None:
             blocks.append(np.array([part.weights, *part.parameters]))
             continue
         for weight, *nu, mean, sd in zip(part.weights, *part.parameters, strict=True):
-            weights, sds = t_as_normals(nu[0] if nu else 1.0, widest=1e8)
+            weights, sds = t_as_normals(nu[0] if nu else 1.0, widest=WIDEST_NORMAL)
             blocks.append(np.array([weight * weights, np.full_like(sds, mean), sd * sds]))
     return np.hstack(blocks)

@@ -1,40 +1,37 @@
-"""Independent rows with any likelihood: given the SDs, the coefficients are integrated on nodes.
+"""Independent rows with any likelihood f: given the SDs, the coefficients are integrated on points.
 
-At each value of the SDs, Newton's method finds the coefficients' mode m and a root L of their
-covariance. The nodes are gamma = m + L z, for z on an even grid (one or two coefficients) or
-from a quasi-random Student's t (more).
+    p(y | SDs) = integral of p(gamma) * product over i of f[i](known[i] + x[i] @ gamma).
+
+At each value of the SDs, Newton's method finds the integrand's mode and a root of its covariance,
+around which `coefficient_points` lays the points.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from metaprior.common.arrays import Floats, log_sum_exp, normalised, slices
-from metaprior.common.errors import ConvergenceError
+from metaprior.common.arrays import IN_CACHE, Floats, Integers, slices
 from metaprior.formula.data_scale import STUDENT_NU
 from metaprior.formula.hyperpriors import Hyperprior
-from metaprior.formula.scale_mixture import heterogeneity
 from metaprior.formula.specification import Specification
 from metaprior.inference.basis import Basis
-from metaprior.inference.engines.linear import inverse
+from metaprior.inference.engines.coefficient_points import Frame, coefficients_on_points
 from metaprior.inference.engines.row_likelihood import fit_rows
-from metaprior.inference.posterior import Coefficients
-from metaprior.inference.quasi_random import BLOCKS, student_points
+from metaprior.inference.engines.rowwise_leave_out import independent_rows
+from metaprior.inference.held_out import HeldOutPoints
+from metaprior.inference.matrices import inverse
+from metaprior.inference.posterior import Coefficients, Posterior
 from metaprior.priors.distributions.families import NORMAL
-from metaprior.priors.distributions.kernels import KERNEL_WIDTH, kernel_weights
 
-GRID_TOLERANCE = 1e-4
-SAMPLING_TOLERANCE = 2e-3
-EDGE_MASS = 1e-7
-KERNEL_ERROR = 1e-5
-"""What the kernels' ripple and the rows' own quadrature add."""
 MOST_COMPONENTS = 2_500_000
 """Nodes times points times normals in a row's deviation. Past this, NUTS is the faster engine."""
-MOST_BEFORE_SAMPLING = 3_200
-MANY_NODES = 200
-MOST_ALONG_AXIS = 1_100
-UNRESOLVED = "no affordable number of points resolves the coefficients' posterior"
+MOST_STEPS, NEAR_MODE, ROUNDING = 40, 0.02, 1e-6
+"""Newton's method stops once it could gain only this much log density, beside a fall's rounding."""
+LEAST_TERMS, TERMS_PER_SD, MOST_FIRST_TERMS, LAST_TERM = 5, 8, 24, 1e-5
+"""A row's log likelihood bends over about its own SD. Its series grows until it ends this small."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,108 +56,41 @@ class RowwiseEngine:
         known, x = basis.split(spec.design.matrix)
         return cls(spec, basis, known + spec.design.offset, x, np.array(guide), finest)
 
+    @property
+    def log_constant(self) -> float:
+        return self.basis.log_volume(self.spec) + float(self.spec.response.log_constant.sum())
+
+    @property
+    def cost(self) -> float:
+        """Each node holds an integral of its own."""
+        return np.inf
+
     def rough(self, sds: Floats) -> Floats:
         """Laplace's approximation."""
         return self._modes(sds)[2]
 
     def condition(self, sds: Floats, log_weights: Floats | None = None) -> Coefficients:
         mode, cov, _ = self._modes(sds)
-        root = np.linalg.cholesky(cov)
-        log_volume = np.log(np.diagonal(root, axis1=1, axis2=2)).sum(axis=1)
-        log_weights = np.zeros(len(sds)) if log_weights is None else log_weights
-        frame = sds, mode, root, log_volume, log_weights
-        return (self._on_grid(*frame) if self.basis.size <= 2 else None) or self._by_sampling(
-            *frame
+        frame = Frame(
+            partial(self._log_density, sds),
+            mode,
+            np.linalg.cholesky(cov),
+            np.zeros(len(sds)) if log_weights is None else log_weights,
+            MOST_COMPONENTS / (len(sds) * len(self.spec.deviations[0])),
         )
+        return coefficients_on_points(frame, self.finest, self.spec.rows)
 
     def effects(self, sds: Floats) -> None:
         return None
 
-    def _on_grid(
-        self, sds: Floats, mode: Floats, root: Floats, log_volume: Floats, log_weights: Floats
-    ) -> Coefficients | None:
-        """None if sampled points would be quicker."""
-        size = self.basis.size
-        reach = np.full((size, 2), 6.5)
-        step = min(
-            0.5, 0.5 * self.finest / np.median(np.abs(root).max(axis=(1, 2), initial=1e-300))
-        )
-        while True:
-            axes = [step * np.arange(-np.ceil(a / step), np.ceil(b / step) + 1) for a, b in reach]
-            shape = tuple(map(len, axes))
-            # Sampled points could miss a sharp peak of a prior altogether.
-            if self.finest == np.inf and np.prod(shape) > MOST_BEFORE_SAMPLING:
-                return None
-            if np.prod(shape) > self._most_points(sds) or max(shape, default=0) > MOST_ALONG_AXIS:
-                raise ConvergenceError(UNRESOLVED)
-            z = np.array(np.meshgrid(*axes, indexing="ij")).reshape(size, int(np.prod(shape))).T
-            gamma = mode[:, None] + z @ root.mT
-            logs = self._log_density(sds, gamma) + (log_volume + size * np.log(step))[:, None]
-            mass = normalised((logs + log_weights[:, None]).ravel()).reshape(len(sds), *shape)
-            ends = [[mass.take(end, axis=1 + i).sum() for end in (0, -1)] for i in range(size)]
-            if (short := np.reshape(ends, (size, 2)) > EDGE_MASS * step).any():
-                reach[short] *= 1.6
-                continue
-            coarse = (np.round(z / step) % 2 == 0).all(axis=1) * 2.0**size
-            points = smooth = normalised(np.maximum(logs, -1e300))
-            for axis in range(size):
-                smooth = kernel_weights(smooth.reshape(mass.shape), axis + 1).reshape(logs.shape)
-            mass = mass.reshape(logs.shape)
-            smoothed = mass.sum(axis=1, keepdims=True) * smooth
-            # Kernels cannot follow a wall that is steeper than they are, and their moments show it.
-            error = max(
-                _difference(mass, mass * coarse, z),
-                4 * _difference(mass, smoothed, z, KERNEL_WIDTH * step),
-            )
-            if error <= GRID_TOLERANCE:
-                break
-            step /= 1.6
-        kernel = (KERNEL_WIDTH * step) ** 2 * (root @ root.mT)[:, None]
-        return Coefficients(
-            log_sum_exp(logs), smooth, gamma, kernel, points, error=error + KERNEL_ERROR
-        )
-
-    def _by_sampling(
-        self, sds: Floats, mode: Floats, root: Floats, log_volume: Floats, log_weights: Floats
-    ) -> Coefficients:
-        error, size = np.inf, self.basis.size
-        centre, stretch = np.zeros(size), np.eye(size)
-        for count in (128, 512, 2048, 8192)[len(sds) < MANY_NODES :]:
-            if count > self._most_points(sds):
-                break
-            z, log_proposal = student_points(count, size, nu=12)
-            z, log_proposal = centre + z @ stretch.T, log_proposal - np.log(np.diag(stretch)).sum()
-            gamma = mode[:, None] + z @ root.mT
-            logs = (
-                self._log_density(sds, gamma) - log_proposal + (log_volume - np.log(count))[:, None]
-            )
-            mass = normalised((logs + log_weights[:, None]).ravel()).reshape(logs.shape)
-            blocks = np.repeat(np.eye(BLOCKS) * BLOCKS, count // BLOCKS, axis=1)
-            error = (
-                float(np.mean([_difference(mass, mass * block, z) for block in blocks]))
-                / BLOCKS**0.5
-            )
-            if error <= SAMPLING_TOLERANCE or 4 * count * self.spec.rows > 2**20:
-                break
-            # Few events skew the posterior, so that it lies beside its mode and is wider.
-            shares = mass.sum(axis=0)
-            if 1 / (shares @ shares) > 10 * size:
-                centre = shares @ z
-                stretch = np.linalg.cholesky((shares * (z - centre).T) @ (z - centre))
-        if error > 10 * SAMPLING_TOLERANCE:
-            raise ConvergenceError(UNRESOLVED)
-        cov = np.zeros_like(root)[:, None]
-        weights = normalised(np.maximum(logs, -1e300))
-        return Coefficients(log_sum_exp(logs), weights, gamma, cov, sampled=True, error=error)
-
-    def _most_points(self, sds: Floats) -> float:
-        return MOST_COMPONENTS / (len(sds) * len(heterogeneity(self.spec)[0]))
+    def left_out(self, posterior: Posterior, codes: Integers) -> Iterator[HeldOutPoints]:
+        return independent_rows(posterior, codes)
 
     def _log_density(self, sds: Floats, gamma: Floats) -> Floats:
         logs, points = np.zeros(gamma.shape[:2]), gamma.shape[1]
-        for rows in slices(self.spec.rows, points, 2**17):
-            spec, x = replace(self.spec, response=self.spec.response.take(rows)), self.x[rows]
-            for part in slices(len(sds), points * len(x), 2**16):
+        for rows in slices(self.spec.rows, points, 2 * IN_CACHE):
+            spec, x = self.spec.with_results_of(rows), self.x[rows]
+            for part in slices(len(sds), points * len(x), IN_CACHE):
                 eta = self.known[rows] + gamma[part] @ x.T
                 logs[part] += _log_marginals(spec, eta, sds[part]).sum(axis=-1)
         known, a = self.basis.split(self.spec.prior_rows)
@@ -171,11 +101,11 @@ class RowwiseEngine:
 
     def _modes(self, sds: Floats) -> tuple[Floats, Floats, Floats]:
         spec, x, a, m = self.spec, self.x, self.guide[:, :-1], self.guide[:, -1]
-        weight = 1 / (spec.sampling_variance(sds) + spec.tau(sds)[:, None] ** 2)
+        weight = 1 / spec.own_variance(sds)
         cov = inverse((weight[:, None] * x.T) @ x + a.T @ a)[0]
         gamma = (cov @ ((weight * (spec.response.y - self.known)) @ x + m @ a)[..., None])[..., 0]
         best, step = np.full(len(sds), -np.inf), np.zeros_like(gamma)
-        for _ in range(40):
+        for _ in range(MOST_STEPS):
             fit = fit_rows(spec, (self.known + gamma @ x.T)[:, None], sds, moments=True)
             slope, curvature = fit.slope[:, 0], np.maximum(fit.curvature[:, 0], 0)
             if spec.heterogeneity == "student_t":
@@ -186,13 +116,13 @@ class RowwiseEngine:
             cov, log_det = inverse((curvature[:, None] * x.T) @ x + a.T @ a)
             gradient = slope @ x + miss @ a
             newton = (cov @ gradient[..., None])[..., 0]
-            gain, worse = (gradient * newton).sum(axis=1) / 2, value < best - 1e-6
-            if (gain < 0.02).all():
+            gain, worse = (gradient * newton).sum(axis=1) / 2, value < best - ROUNDING
+            if (gain < NEAR_MODE).all():
                 break
             # Where the last step overshot, go half of it back.
             step = np.where(worse[:, None], step / 2, newton)
             gamma, best = gamma + np.where(worse[:, None], -step, step), np.maximum(best, value)
-        return gamma, cov, value + np.minimum(gain, 0.02) - log_det / 2
+        return gamma, cov, value + np.minimum(gain, NEAR_MODE) - log_det / 2
 
 
 def _normal_guide(prior: Hyperprior) -> tuple[float, float, float]:
@@ -202,34 +132,23 @@ def _normal_guide(prior: Hyperprior) -> tuple[float, float, float]:
         return normal[0], normal[1], np.inf
     quantiles = prior.distribution.ppf(np.linspace(0.001, 0.999, 41), prior.on)
     peak = np.exp(prior.logpdf(quantiles).max())
-    return quantiles[20], (quantiles[-1] - quantiles[0]) / 2, 0.4 / peak
-
-
-def _difference(mass: Floats, other: Floats, z: Floats, kernel: float = 0.0) -> float:
-    """How far the nodes' weights, means and SDs move if the points have `other` for their mass.
-
-    A shift is counted as a share of a 95% interval, which is four SDs wide.
-    """
-    centred = z - mass.sum(axis=0) @ z
-    variance = mass.sum(axis=0) @ centred**2
-    powers = np.column_stack([np.ones(len(z)), centred / variance**0.5, centred**2 / variance - 1])
-    moved = (other - mass) @ powers
-    moved[:, 1 + z.shape[1] :] += other.sum(axis=1, keepdims=True) * kernel**2 / variance
-    return float(np.abs(moved).sum(axis=0).max() / 4)
+    # A normal's peak is 0.4 / SD high.
+    return float(np.median(quantiles)), np.ptp(quantiles) / 2, 0.4 / peak
 
 
 def _log_marginals(spec: Specification, eta: Floats, sds: Floats) -> Floats:
     """Each row's likelihood is smooth in one number, so many points need few evaluations."""
     low, high = eta.min(axis=1, keepdims=True), eta.max(axis=1, keepdims=True)
     centre, half = (low + high) / 2, (high - low) / 2 + 1e-300
-    # A row's likelihood bends over about its own SD.
-    variance = spec.sampling_variance(sds) + spec.tau(sds)[:, None] ** 2
-    count = 5 + int(min(8 * (half[:, 0] / np.sqrt(variance)).max(), 19))
+    variance = spec.own_variance(sds)
+    count = int(
+        min(LEAST_TERMS + TERMS_PER_SD * (half[:, 0] / np.sqrt(variance)).max(), MOST_FIRST_TERMS)
+    )
     while 2 * count < eta.shape[1] and not spec.gaussian:
         nodes = chebyshev.chebpts1(count)
         values = fit_rows(spec, centre + half * nodes[:, None], sds).log_marginal
         series = np.linalg.inv(chebyshev.chebvander(nodes, count - 1)) @ values
-        if np.abs(series[:, -2:]).max() < 1e-5:
+        if np.abs(series[:, -2:]).max() < LAST_TERM:
             terms = series.transpose(1, 0, 2)[:, :, None]
             return chebyshev.chebval((eta - centre) / half, terms, tensor=False)
         count *= 2

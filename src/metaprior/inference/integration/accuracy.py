@@ -1,12 +1,15 @@
-"""The numerical error of a fit, measured on what it is for: the prior for a new study."""
+"""The numerical error of a fit, measured on what it is for: the prior F for a new study.
+
+Other weights on the nodes give another CDF G, and move a quantile x by (G(x) - F(x)) / F'(x).
+"""
 
 import numpy as np
 from scipy import special
 
 from metaprior.common.arrays import Floats
+from metaprior.inference.locations import typical_row
 from metaprior.inference.posterior import Posterior
 from metaprior.inference.true_value import REPORTED, predict
-from metaprior.prediction.new_rows import typical_row
 
 
 def reweighting_errors(posterior: Posterior, factors: Floats, *, total: bool = True) -> Floats:

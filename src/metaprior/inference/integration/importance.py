@@ -1,6 +1,10 @@
-"""Quasi-random importance sampling over many SDs, from a t distribution around their peak."""
+"""Quasi-random importance sampling over many SDs, from a t distribution q around their peak:
+
+integral of f(t) = the mean over the points of f(t[j]) / q(t[j]).
+"""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 from scipy import special
@@ -8,45 +12,55 @@ from scipy import special
 from metaprior.common.arrays import Floats
 from metaprior.common.errors import ConvergenceError
 from metaprior.inference.integration.accuracy import block_error
-from metaprior.inference.integration.coordinates import Peak, Space
-from metaprior.inference.posterior import Posterior
+from metaprior.inference.integration.coordinates import Coordinates
+from metaprior.inference.integration.peak import Peak
+from metaprior.inference.posterior import Nodes, Posterior
 from metaprior.inference.quasi_random import BLOCKS, student_points
 from metaprior.inference.reweighting.trust import effective_points, pareto_shape, trusted
 
-TOLERANCE = 1e-3
-WORST_ERROR = 1e-2
+TOLERANCE, WORST_ERROR = 1e-3, 1e-2
+"""Shares of the 95% interval: the aim, and where NUTS takes over."""
+COUNTS = (512, 2048, 8192, 32768)
+"""Each round's points, drawn from what the round before has shown."""
+PROPOSAL_NU = 8
+"""Tails longer than the posterior's, so that the weights see all of it."""
+POINTS_PER_AXIS = 5
+"""The effective points at which a round has as much say as the old proposal."""
 TWIN_EXCESS = 0.1
-# Past this many points times rows, the error is stated and no longer reduced.
-BUDGET = 2**22
+"""Two levels are twins if the lower has less than this share more groups than the upper."""
+BUDGET = 2**20
+"""Past this many points times rows, the error is stated and no longer reduced."""
 
 
-def integrate(peak: Peak) -> Posterior:
-    space = peak.space
-    centre, cov = np.zeros(space.size), np.linalg.inv(peak.precision)
-    if twins := _twins(space):
-        space = replace(space, squeeze=0.0)
+def by_importance(peak: Peak) -> Posterior:
+    coordinates = peak.coordinates
+    centre, cov = np.zeros(coordinates.size), np.linalg.inv(peak.precision)
+    if twins := _twins(coordinates):
+        coordinates = replace(coordinates, squeeze=0.0)
         i, j = twins
-        share = special.expit(2 * (space.centre[i] - space.centre[j]))
-        change = np.eye(space.size)
+        share = special.expit(2 * (coordinates.centre[i] - coordinates.centre[j]))
+        change = np.eye(coordinates.size)
         change[np.ix_(twins, twins)] = [[share, 1 - share], [1, -1]]
         cov = change @ cov @ change.T
         # The curvature at the peak hides how far the ratio can go.
         cov[j, j] = max(cov[j, j], 1.0)
-    for count in (512, 2048, 8192, 32768):
-        z, log_proposal = student_points(count, space.size, nu=8)
-        t = centre + z @ np.linalg.cholesky(cov).T
-        posterior = space.posterior(_untwinned(t, space, twins), -log_proposal)
+    for count in COUNTS:
+        z, log_proposal = student_points(count, coordinates.size, PROPOSAL_NU)
+        root = np.linalg.cholesky(cov)
+        t, log_volume = centre + z @ root.T, np.log(np.diag(root)).sum() - np.log(count)
+        sds, log_prior = coordinates.sds(_untwinned(t, coordinates, twins))
+        nodes = Nodes(sds, log_prior - log_proposal, log_volume=log_volume)
+        posterior = coordinates.posterior(nodes)
         weights = posterior.node_weights
         error = block_error(posterior, BLOCKS)
         effective, pareto_k = float(effective_points(weights)), pareto_shape(weights)
-        # The proposal's tails are longer than the posterior's, so the weights see all of it.
         sound = trusted(weights, unseen=0) and error < WORST_ERROR
-        last = count == 32768 or 4 * count * space.spec.rows > BUDGET
+        last = count == COUNTS[-1] or count * coordinates.spec.rows > BUDGET
         if sound and (error < TOLERANCE or last):
             found = {"pareto_k": pareto_k, "effective_points": effective}
-            return replace(posterior, error=error + posterior.coefficients.error, diagnostics=found)
-        # Few effective points say little, so the old proposal keeps some of its say.
-        trust = effective / (effective + 5 * space.size)
+            nodes = replace(nodes, diagnostics=found)
+            return replace(posterior, nodes=nodes, error=error + posterior.coefficients.error)
+        trust = effective / (effective + POINTS_PER_AXIS * coordinates.size)
         centre = centre + trust * (weights @ t - centre)
         cov = cov + trust * ((weights * (t - centre).T) @ (t - centre) - cov)
     raise ConvergenceError(
@@ -55,26 +69,29 @@ def integrate(peak: Peak) -> Posterior:
     )
 
 
-def _twins(space: Space) -> list[int]:
+def _twins(coordinates: Coordinates) -> list[int]:
     """The axes of two adjacent levels with nearly the same groups, if there are such.
 
     The data fix only the sum of their variances, which is an L-shaped ridge in their logs.
     """
-    spec = space.spec
-    counts = [*(group.count for group in spec.groups), spec.rows]
-    axis = {column: place for place, column in enumerate(space.free)}
-    pairs = [c for c in range(len(spec.groups)) if c in axis and c + 1 in axis]
+    spec = coordinates.spec
+    counts = {group.key: group.count for group in spec.groups} | {"tau": spec.rows}
     # What tells the two apart is the lower level's units beyond one to a group.
-    pairs = [c for c in pairs if counts[c + 1] - counts[c] < TWIN_EXCESS * counts[c]]
-    closest = min(pairs, key=lambda c: counts[c + 1] / counts[c], default=None)
-    return [] if closest is None else [axis[closest], axis[closest + 1]]
+    pairs = [
+        (upper, lower)
+        for upper, lower in pairwise(counts)
+        if {upper, lower} <= set(coordinates.free)
+        and counts[lower] - counts[upper] < TWIN_EXCESS * counts[upper]
+    ]
+    closest = min(pairs, key=lambda pair: counts[pair[1]] / counts[pair[0]], default=())
+    return [coordinates.free.index(name) for name in closest]
 
 
-def _untwinned(points: Floats, space: Space, twins: list[int]) -> Floats:
+def _untwinned(points: Floats, coordinates: Coordinates, twins: list[int]) -> Floats:
     """Twins are drawn as the logs of their joint SD and of their ratio. The Jacobian is 1."""
     if not twins:
         return points
-    (first, second), (joint, ratio) = space.centre[twins], points[:, twins].T
+    (first, second), (joint, ratio) = coordinates.centre[twins], points[:, twins].T
     t = points.copy()
     grown = np.logaddexp(2 * (first + ratio), 2 * second) - np.logaddexp(2 * first, 2 * second)
     t[:, twins[1]] = joint - grown / 2

@@ -1,1 +1,1 @@
-"""Points made for one posterior p stand for another q, with weights q / p."""
+"""HeldOutPoints made for one posterior p stand for another q, with weights q / p."""

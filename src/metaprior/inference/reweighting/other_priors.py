@@ -1,4 +1,7 @@
-"""Draws carried from one set of priors to another, under the rule of `common.reweighting`."""
+"""Draws carried from one set of priors to another, under the rule of `trust`:
+
+weight[j] = new prior(draw j) / old prior(draw j).
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -91,7 +94,9 @@ def reweighted(posterior: Posterior, spec: Specification) -> Posterior | None:
     if weights is None:
         return None
     with np.errstate(divide="ignore"):
-        return replace(posterior, spec=spec, log_weights=np.log(weights))
+        return replace(
+            posterior, spec=spec, nodes=replace(posterior.nodes, log_weights=np.log(weights))
+        )
 
 
 def _same_model(new: Specification, old: Specification) -> bool:

@@ -1,5 +1,7 @@
 """The one rule for when weighted points can stand for a posterior that they were not made for.
 
+    effective points = 1 / sum of w[j]^2,  doubt = max(needed / effective, k / 0.7, unseen / 0.01)
+
 Two things must be shown. The weights must be steady: enough points count, and no few of them
 dominate. And the points must cover the new posterior, which no weight can tell, since there is no
 weight where there is no point. `doubt` judges both; `fringe`, `unseen` and `likelihood_falls` give
@@ -7,13 +9,13 @@ the evidence of coverage. A result that is not `trusted` is refitted or withheld
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy import special
 
-type Floats = NDArray[np.floating[Any]]
+from metaprior.common.arrays import Floats
+
 type LogDensity = Callable[[Floats], Floats]
 
 FOR_AVERAGES, FOR_QUANTILES = 100, 400

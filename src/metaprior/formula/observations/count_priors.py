@@ -8,7 +8,7 @@ from metaprior.common.arrays import Floats, log_sum_exp, normalised
 from metaprior.formula.design_matrix import DesignMatrix
 from metaprior.formula.groups import Group
 from metaprior.formula.hyperpriors import Hyperprior
-from metaprior.formula.response import Counts
+from metaprior.formula.observations.count_likelihood import CountLikelihood
 from metaprior.formula.standardised import Combinations
 from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.distributions.families import NORMAL
@@ -39,12 +39,12 @@ ODDS_WITH_EVENTS = 10.0
 such study to spare does not count: one residual leaves too long a tail."""
 
 
-def tau_scale(counts: Counts) -> float:
+def tau_scale(counts: CountLikelihood) -> float:
     return TAU_SCALE / _steepness(counts)
 
 
 def coefficients(
-    counts: Counts,
+    counts: CountLikelihood,
     design: DesignMatrix,
     about: Combinations,
     chosen: np.ndarray,
@@ -78,7 +78,7 @@ def coefficients(
 
 
 def _safe_shift(
-    counts: Counts,
+    counts: CountLikelihood,
     design: DesignMatrix,
     tau: Hyperprior,
     groups: Sequence[tuple[Group, Hyperprior]],
@@ -90,9 +90,7 @@ def _safe_shift(
     the studies or groups that the coefficients cannot fit.
     """
     columns, large = len(design.columns), LARGE_SD / _steepness(counts)
-    fewer = counts.events
-    if counts.kind == "binomial":
-        fewer = np.minimum(fewer, counts.size - fewer)
+    fewer = np.min(counts.sides, axis=0)
     levels = [(tau, large, fewer)]
     for group, sd in groups:
         totals = np.bincount(group.codes, fewer)
@@ -114,18 +112,18 @@ def _log_rarity(sd: Hyperprior, size: float) -> float:
     return np.inf if sd.median <= size else 0.0
 
 
-def _pooled(counts: Counts) -> Floats:
+def _pooled(counts: CountLikelihood) -> Floats:
     """All the events over all the trials or exposure, which may be 1 in a million, in any unit."""
-    return np.array((counts.events.sum() + 0.5) / (counts.size.sum() + (counts.kind == "binomial")))
+    return np.array((counts.events.sum() + 0.5) / (counts.size.sum() + counts.imagined_size))
 
 
-def _level(counts: Counts, offset: Floats) -> float:
+def _level(counts: CountLikelihood, offset: Floats) -> float:
     shares = counts.size / counts.size.sum()
     mean_offset = log_sum_exp(offset + np.log(shares)) if offset.any() else 0.0
     return float(counts.link.forward(_pooled(counts)) - mean_offset)
 
 
-def _steepness(counts: Counts) -> float:
+def _steepness(counts: CountLikelihood) -> float:
     """Logits to a unit of the link scale, near the pooled count. Only a probit is far from 1."""
     if counts.link.name != "probit":
         return 1.0
@@ -133,7 +131,9 @@ def _steepness(counts: Counts) -> float:
     return float(np.exp(np.subtract(*slopes)))
 
 
-def _imagined_events(counts: Counts, offset: Floats, loadings: Floats, tau: float) -> Floats:
+def _imagined_events(
+    counts: CountLikelihood, offset: Floats, loadings: Floats, tau: float
+) -> Floats:
     """Each study's share of the events that the prior adds where there are few.
 
     As in Firth (1993) they go by leverage, so every group of studies that the moderators set apart
@@ -146,9 +146,8 @@ def _imagined_events(counts: Counts, offset: Floats, loadings: Floats, tau: floa
         """sum(H[i]^2 values) / H[i, i]^2 for the hat matrix H: the sum over a study's group."""
         return ((q @ ((q.T * values) @ q)) * q).sum(axis=1) / leverage**2
 
-    lacking = np.maximum(1 - nearby(counts.events) / FEW_EVENTS, 0)
-    if counts.kind == "binomial":
-        lacking -= np.maximum(1 - nearby(counts.size - counts.events) / FEW_EVENTS, 0)
+    below, *above = (np.maximum(1 - nearby(side) / FEW_EVENTS, 0) for side in counts.sides)
+    lacking = below - sum(above)
     if not lacking.any():
         return lacking
     sizes = normalised(np.log(counts.size) + offset)

@@ -2,34 +2,33 @@
 
 The effects that only the unit informs have to be integrated out, or no draw would resemble the
 posterior without it. For any density q of those effects u, the weight q(u) / (p(u) L(y | u)) does
-that (Gelfand and Dey, 1994). Here q is their posterior under a normal stand-in for the data, which
+that (Gelfand and Dey, 1994). Here q is their posterior under a normal approximation of the data, which
 makes the weights exact for normal data and steady for the rest.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from metaprior.common.arrays import Floats, Integers, slices
+from metaprior.inference.drawn_effects import DrawnEffects
 from metaprior.inference.engines.row_likelihood import fit_rows
-from metaprior.inference.normal_approximation import stand_in
-from metaprior.inference.nuts import DrawnEffects
+from metaprior.inference.held_out import HeldOutPoints, summed, unit_blocks
+from metaprior.inference.locations import typical_row
+from metaprior.inference.normal_approximation import normal_approximation
 from metaprior.inference.posterior import Posterior
-from metaprior.prediction.held_out import Points, summed, unit_blocks
-from metaprior.prediction.new_rows import typical_row
 from metaprior.priors.distributions.families import NORMAL
 
 
-def drawn(posterior: Posterior, codes: Integers) -> Iterator[Points]:
+def without_own_effects(posterior: Posterior, codes: Integers) -> Iterator[HeldOutPoints]:
     spec, sds, beta = posterior.spec, posterior.sds, posterior.coefficients.mean[:, 0]
     assert isinstance(posterior.effects, DrawnEffects)
-    effects, target = posterior.effects.effects, typical_row(spec)
+    effects, location = posterior.effects.effects, typical_row(spec)
     owned = [
         np.bincount(group.codes, codes != codes[group.first][group.codes])[group.codes] == 0
         for group in spec.groups
     ]
-    normal = stand_in(posterior)
+    normal, group_sds = normal_approximation(posterior), spec.group_sds(sds)
     for units, rows, owner in unit_blocks(codes, len(sds)):
         eta = mean = spec.design.offset[rows] + beta @ spec.design.matrix[rows].T
         loads = np.array(
@@ -38,21 +37,20 @@ def drawn(posterior: Posterior, codes: Integers) -> Iterator[Points]:
         for group, values, own in zip(spec.groups, effects, owned, strict=True):
             term = values[:, group.codes[rows]] * group.loading[rows]
             eta, mean = eta + term, mean + term * ~own[rows]
-        part = replace(spec, response=spec.response.take(rows))
         values, noise = normal.values[rows], normal.variance(sds, rows)
-        logs = fit_rows(part, eta[:, None], sds).log_marginal[:, 0]
+        logs = fit_rows(spec.with_results_of(rows), eta[:, None], sds).log_marginal[:, 0]
         logs -= NORMAL.logpdf(values, eta, np.sqrt(noise))
         logs = summed(logs + NORMAL.logpdf(values, mean, np.sqrt(noise)), owner)
         for unit in np.unique(owner[loads.any(axis=0)]):
             mine = np.flatnonzero(owner == unit)
             levels = [group.codes[rows[mine]] for group in spec.groups]
             logs[:, unit] += _integrated(
-                values[mine] - mean[:, mine], noise[:, mine], loads[:, mine], levels, sds
+                values[mine] - mean[:, mine], noise[:, mine], loads[:, mine], levels, group_sds
             )
-        variance = sds[:, : len(loads)] ** 2 @ loads**2
-        new_mean = target.offset + beta @ target.x.T
+        variance = group_sds**2 @ loads**2
+        new_mean = location.offset + beta @ location.x.T
         weights = posterior.node_weights
-        yield Points(
+        yield HeldOutPoints(
             units, rows, owner, sds, weights, logs, mean, variance, new_mean, np.zeros((1, 1))
         )
 
@@ -66,7 +64,7 @@ def _integrated(
         for load, codes in zip(loads, levels, strict=True)
     ]
     z = np.hstack(blocks)
-    scales = np.repeat(sds[:, : len(blocks)], [block.shape[1] for block in blocks], axis=1)
+    scales = np.repeat(sds, [block.shape[1] for block in blocks], axis=1)
     logs = np.empty(len(sds))
     for part in slices(len(sds), z.size):
         weighted = scales[part, :, None] * z.T / noise[part, None]

@@ -1,0 +1,153 @@
+"""From a formula, a table and the user's priors to a specification that has a posterior."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from metaprior.common.errors import MetapriorError, counted, listed, suggestion
+from metaprior.formula import defaults
+from metaprior.formula.coefficients import LEVEL, all_coefficients, stated_coefficients, unbounded
+from metaprior.formula.design_matrix import DesignMatrix, read_design
+from metaprior.formula.groups import Group, read_groups, slopes_of, with_centred_slopes
+from metaprior.formula.hyperpriors import sd_prior
+from metaprior.formula.observations.interface import Place
+from metaprior.formula.observations.left_sides import read_response
+from metaprior.formula.specification import Heterogeneity, Specification
+from metaprior.formula.standardised import rank, standardised
+from metaprior.formula.syntax import parse
+from metaprior.priors.distributions.families import LOG_FLAT
+
+
+def specify(
+    formula: str,
+    table: pd.DataFrame,
+    priors: Mapping[str, object],
+    link: str | None = None,
+    heterogeneity: Heterogeneity = "normal",
+) -> Specification:
+    parsed = parse(formula)
+    if heterogeneity not in ("normal", "student_t"):
+        raise MetapriorError(f"heterogeneity is 'normal' or 'student_t', not {heterogeneity!r}.")
+    if len(table) == 0:
+        raise MetapriorError("The table has no studies. Check the selection that made it.")
+    response, terms = read_response(parsed, table, link), parsed.terms()
+    design = read_design(terms.common_terms, parsed, table)
+    written = read_groups(terms.group_terms, parsed, table)
+    sd_keys = ["tau", *(group.key for group in written)]
+    if response.modelled.any():
+        sd_keys.append("sigma")
+    centred_keys = [f"centred {key}" for key in _under_slopes(written)]
+    _check_keys(priors, design, sd_keys + centred_keys)
+
+    # Quadrature needs some variance of a row's own, so a level of single rows needs errors.
+    has_errors = response.normal and not response.alone
+    row_terms, given = _row_terms(written, priors, has_errors and heterogeneity == "normal")
+    groups = tuple(group for group in written if group not in row_terms)
+    groups, centred = with_centred_slopes(groups, row_terms, given)
+    stated = stated_coefficients(design, given, response)
+    response = response.for_terms(design, groups)
+
+    spare_rows = len(table) - int(unbounded(design, stated).sum())
+    levels: dict[str, Group | None] = {group.key: group for group in groups}
+    levels["tau"] = None
+    sds = {}
+    seen = response.scale(design, tame=heterogeneity == "student_t")
+    # 1/tau is proper only where the rows leave a residual.
+    only_sd = not groups and len(table) > len(design.columns)
+    for name, group in levels.items():
+        key = f"centred {name}" if name in centred else name
+        if key in given:
+            prior = sd_prior(key, given[key])
+        else:
+            unit = defaults.unit_of(group.loading) if group and group.slope else 1.0
+            place = Place(unit, group.count if group else None, only_sd, spare_rows)
+            prior = defaults.between_studies(response, seen, place)
+        sds[name] = replace(prior, key=key) if name in centred else prior
+    if "sigma" in sd_keys:
+        chosen = sd_prior("sigma", given["sigma"]) if "sigma" in given else None
+        sds["sigma"] = chosen or response.sigma_prior(seen)
+    coefficients, prior_rows = all_coefficients(response, design, stated, given, groups, sds)
+    parts = parsed, response, design, groups, row_terms, coefficients, prior_rows, sds
+    return proper(Specification(*parts, heterogeneity, seen.reach))
+
+
+def on_rows(spec: Specification, rows: np.ndarray) -> Specification:
+    """The same model, with the very same priors, ready to be fitted to some of the rows."""
+    rest = spec.take(rows)
+    return proper(replace(rest, response=rest.response.for_terms(rest.design, rest.groups)))
+
+
+def proper(spec: Specification) -> Specification:
+    """Refuse a model whose posterior does not exist."""
+    response = spec.response
+    exact = not response.variance.any()
+    for key, prior in spec.sds.items():
+        scale_free = prior.distribution and prior.distribution.parts[0].family is LOG_FLAT
+        if spec.tails[key].power <= 0 or (scale_free and not (key == "tau" and exact)):
+            raise MetapriorError(
+                f"With the prior {prior.text()} for {key} and {counted(spec.rows, 'row')}, the "
+                f"posterior is improper. Give {key} a proper prior, such as HalfNormal with a "
+                "plausible SD, or leave it to the default."
+            )
+    if spec.sds["tau"].fixed == 0 and exact and response.alone:
+        raise MetapriorError(
+            "With tau fixed at 0 and no errors, nothing accounts for the differences between "
+            "rows. Give errors, as in est(y, se), or let tau vary."
+        )
+    if not response.bounded.all() and spec.flat.any():
+        x = spec.design.matrix[response.bounded][:, spec.flat]
+        if not len(x) or rank(standardised(x)[0]) < x.shape[1]:
+            raise MetapriorError(
+                "With a flat prior, counts of zero (or of every trial) leave a coefficient without "
+                "a bound. Give it a proper prior, or leave it to the default."
+            )
+    return spec
+
+
+def _under_slopes(groups: tuple[Group, ...]) -> list[str]:
+    """The keys of the SDs of varying intercepts whose groups also have a varying slope."""
+    under = [group for group in groups if slopes_of(group, groups)]
+    keys = [group.key for group in under]
+    return [*keys, "tau"] if any(group.count == len(group.codes) for group in under) else keys
+
+
+def _check_keys(priors: Mapping[str, object], design: DesignMatrix, sd_keys: list[str]) -> None:
+    if not isinstance(priors, Mapping):
+        raise MetapriorError("priors is a dict, such as {'tau': 'HalfNormal(0.5)'}.")
+    if clash := set(design.terms) & set(sd_keys):
+        raise MetapriorError(f"The model has an SD named {clash.pop()!r}. Rename that moderator.")
+    valid = [*dict.fromkeys(design.terms), *sd_keys]
+    others = {*design.columns, LEVEL, *(f"standardised {column}" for column in design.columns)}
+    for key in priors:
+        if key in valid or key in others:
+            continue
+        hint = suggestion(key, valid)
+        lead = f"This model has no prior named {key!r}."
+        if hint.startswith("Did"):
+            lead += f" {hint}"
+        raise MetapriorError(f"{lead} Its keys are {listed(valid, 50)}.")
+
+
+def _row_terms(
+    groups: tuple[Group, ...], priors: Mapping[str, object], can_be_level: bool
+) -> tuple[tuple[Group, ...], dict[str, object]]:
+    """The terms that are `tau`, and the priors with the key of such a term turned into `tau`."""
+    given, merged = dict(priors), []
+    single = [g for g in reversed(groups) if not g.slope and g.count == len(g.codes)]
+    if single and "tau" in given and sd_prior("tau", given["tau"]).fixed == 0:
+        # That takes out the row level, but not a term that the formula has in its place.
+        stays = next((group for group in single if group.key in given), single[0])
+        if can_be_level:
+            single.remove(stays)
+        else:
+            del given["tau"]
+    for group in single:
+        if group.key in given and "tau" in given:
+            continue
+        merged.append(group)
+        for lead in ("", "centred "):
+            if lead + group.key in given:
+                given[f"{lead}tau"] = given.pop(lead + group.key)
+    return tuple(merged), given
