@@ -81,6 +81,9 @@ class Estimates(Observations):
         error = delta_method(self.link, self.values, np.full_like(self.y, step / np.sqrt(12)))[1]
         return replace(self, known_variance=error**2, resolution=step)
 
+    def without_rounding(self) -> Self:
+        return replace(self, known_variance=np.zeros_like(self.y)) if self.resolution else self
+
     @property
     def y(self) -> Floats:
         return self.estimates

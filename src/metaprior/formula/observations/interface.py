@@ -80,6 +80,10 @@ class Observations(ABC):
         """With whatever these terms need to have a likelihood."""
         return self
 
+    def without_rounding(self) -> Self:
+        """With no error that only `for_terms` gave it."""
+        return self
+
     # What was reported.
 
     @property
