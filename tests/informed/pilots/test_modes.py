@@ -8,8 +8,8 @@ from informed.pilots.exact import pilot_priors
 from scipy import special
 
 import metaprior as mp
-from metaprior.bridge.pieces import WHOLE
 from metaprior.informed.pilots.normal_mixture import NormalMixture
+from metaprior.priors.distributions.pieces import WHOLE
 
 
 def study(n, seed, *, level=0.0, slope=0.0, origin=0.0):

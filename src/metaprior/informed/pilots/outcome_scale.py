@@ -7,8 +7,8 @@ import numpy as np
 
 from metaprior.bridge.families import Reported
 from metaprior.common.arrays import Floats
-from metaprior.formula.defaults import UNITLESS_SCALE
-from metaprior.formula.syntax import callee
+from metaprior.formula.data_scale import UNITLESS_SCALE
+from metaprior.formula.syntax_tree import callee
 from metaprior.informed.data import LOG_FAMILIES, left_side, link_of, outcomes, parent_of, scale_of
 from metaprior.priors.distributions.links import IDENTITY, LOG
 

@@ -111,7 +111,7 @@ def saved_fields(path: Where) -> dict[str, Any]:
             "unit": finite("unit", saved["unit"]),
             "translation": translation,
             "others": {
-                key: prior_from_dict(value) if isinstance(value, dict) else value
+                key: prior_from_dict(value, Prior) if isinstance(value, dict) else value
                 for key, value in saved["others"].items()
             },
         }

@@ -12,7 +12,8 @@ import pandas as pd
 from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError, suggestion
 from metaprior.formula.design_matrix import DesignMatrix, read_design
-from metaprior.formula.syntax import FACTORS, Formula, callee, columns_in, common_text, parse, walk
+from metaprior.formula.syntax import parse
+from metaprior.formula.syntax_tree import FACTORS, Formula, callee, columns_in, common_text, walk
 from metaprior.informed.data import left_side, link_of, outcomes, parent_of, scale_of
 from metaprior.informed.pilots.family_traits import traits_of
 from metaprior.tables.labels import folded

@@ -19,8 +19,7 @@ import pytensor
 import pytensor.tensor as pt
 
 from metaprior.bridge.guarded import KEPT
-from metaprior.bridge.pieces import DEEPEST_VALLEY, WHOLE, Choice
-from metaprior.bridge.priors import Tensor, make_coefficient, named_term
+from metaprior.bridge.priors import make_coefficient, named_term
 from metaprior.common.arrays import Floats, Integers, log_sum_exp
 from metaprior.formula.hyperpriors import Hyperprior
 from metaprior.informed.pilots.joint_prior.open_coefficients import OpenCoefficients
@@ -30,6 +29,8 @@ from metaprior.informed.pilots.matching.working_regression import WorkingRegress
 from metaprior.informed.pilots.normal_mixture import NormalMixture
 from metaprior.informed.pilots.parameter_draws import spread_link
 from metaprior.priors.distributions.links import LOGIT
+from metaprior.priors.distributions.pieces import DEEPEST_VALLEY, WHOLE, Choice
+from metaprior.priors.exports.pymc_transforms import Tensor
 
 SCORES = "pilot_scores"
 WEIGHT = "pilot_weight"  # The probability that the pilot applies, under a robust prior.
