@@ -15,11 +15,11 @@ from scipy import stats
 
 import metaprior as mp
 from benchmarks.harness import in_r, outside_data, print_table
-from metaprior.fishbase.atlas import Atlas
 from metaprior.fishbase.placement import SHARKS, taxa_of
+from metaprior.fishbase.records import MIDPOINT
 from metaprior.fishbase.release import collections
-from metaprior.fishbase.rows import MIDPOINT
 from metaprior.fishbase.snapshot import read_snapshot
+from metaprior.fishbase.trait_models import TraitModels
 from metaprior.fishbase.traits import ESTIMATED_LMAX, RANKS, SPECIES, TRAITS, trait_named
 
 FOLDS = 5
@@ -86,13 +86,13 @@ def cross_validated(trait, rows, taxa, by, *, usable=None, peer=False, hide_lmax
         means = line(np.log(test["lmax"].to_numpy()))
         found["Log-log equation"].append(scored(y[test.index], means, np.full(len(test), spread)))
         asked = test.assign(lmax=np.nan) if hide_lmax else test
-        for pool, served in Atlas(trait, train, taxa).pools(asked):
+        for serving, served in TraitModels(trait, train, taxa).serving(asked):
             some = asked.take(served)
-            mixtures = pool.predict(some).mixtures
+            mixtures = serving.predict(some).mixtures
             found["metaprior"].append(
                 scored(y[some.index], mixtures.means, mixtures.sds, mixtures.weights)
             )
-            jobs[len(jobs)] = (pool.model, some)
+            jobs[len(jobs)] = (serving.model, some)
     if peer:
         sent = {
             key: {

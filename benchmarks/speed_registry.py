@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.harness import duration, print_table, seconds
-from metaprior.registry.registry import Registry
+from metaprior.user_registry import Registry
 
 FORMULA = "est(lm, se) ~ 1 + (1|series)"
 

@@ -12,8 +12,8 @@ from typer.testing import CliRunner
 
 import metaprior as mp
 from metaprior.cli import app
-from metaprior.cli.fishbase import import_remark, reader_for
-from metaprior.fishbase import stored
+from metaprior.fishbase import from_registry
+from metaprior.fishbase.from_registry import import_remark, reader_for
 from metaprior.registry.verification import verify
 
 HERRING, MISRECORDED, LONER = "Fictus marinus", "Genus13 species103", "Solus unicus"
@@ -60,7 +60,7 @@ def test_importing_the_same_release_again_mends_it_and_the_old_fit_is_not_served
     assert mended.loc[MISRECORDED, "50%"] > 25 and mended.loc[LONER, "50%"] > 100
     assert "mine" in old.studies("fishbase-lm")["id"].tolist()
     shutil.rmtree(f"{old.path}.fits")
-    stored._read.cache_clear()
+    from_registry._read_models.cache_clear()
     assert mp.fishbase.table(names, "lm", old).equals(mended)
 
 

@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 
 import metaprior as mp
 from metaprior.cli import app
-from metaprior.fishbase import stored
-from metaprior.fishbase.pool import Pool
+from metaprior.fishbase import from_registry
+from metaprior.fishbase.taxonomic_model import TaxonomicModel
 from metaprior.registry.verification import verify
 
 Q = [0.025, 0.25, 0.5, 0.75, 0.975]
@@ -55,7 +55,7 @@ def test_the_own_share_is_how_far_the_prior_follows_the_species_own_studies(impo
     models = [mp.Model(prior.sources.formula, table, fixed) for table in (rows, doubled)]
     before, after = (model.fit().predict_priors([dict(prior.sources.at)]) for model in models)
     followed = np.log2(after[0].median() / before[0].median())
-    assert Pool(models[0]).own_shares(before) == pytest.approx([followed], abs=1e-6)
+    assert TaxonomicModel(models[0]).own_shares(before) == pytest.approx([followed], abs=1e-6)
     line = mp.fishbase.table([HERRING], "lm", imported).iloc[0]
     assert prior.notes[0] == (
         f"{line['own_share']:.0%} of this prior's centre comes from the species' own studies "
@@ -130,7 +130,7 @@ def test_one_fit_serves_a_revision_across_runs(registry, monkeypatch):
     mp.fishbase.prior("Solus unicus", "lm", registry)
     assert not fits
     (registry.path.parent / "registry.sqlite.fits" / "lm-all.npz").write_bytes(b"PK\x03\x04 cut")
-    stored._read.cache_clear()
+    from_registry._read_models.cache_clear()
     assert mp.fishbase.prior(HERRING, "lm", registry).interval() == first.interval()
     registry.retract("fishbase-lm", "maturity-3")
     later = mp.fishbase.priors([HERRING, "Solus unicus"], "lm", registry)[HERRING]

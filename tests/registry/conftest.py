@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from metaprior.registry.registry import Registry
+from metaprior.user_registry import Registry
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from metaprior.common.errors import MetapriorError
-from metaprior.registry.registry import Registry
+from metaprior.user_registry import Registry
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and POSIX limits")
 FROZEN = Path(__file__).parent / "frozen"
@@ -20,7 +20,7 @@ FROZEN = Path(__file__).parent / "frozen"
 PRELUDE = """
 import logging, os, random, resource, signal, sys, time
 from metaprior.common.errors import MetapriorError
-from metaprior.registry.registry import Registry
+from metaprior.user_registry import Registry
 
 path = sys.argv[1]
 logging.disable()  # On a busy machine, a writer may say that it waits.

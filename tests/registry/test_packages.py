@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from metaprior.common.errors import MetapriorError
 from metaprior.registry import bundled
-from metaprior.registry.registry import Registry
+from metaprior.user_registry import Registry
 
 
 def edit(folder, change):

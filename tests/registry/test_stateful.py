@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from metaprior.common.errors import MetapriorError
-from metaprior.registry.registry import Registry
+from metaprior.user_registry import Registry
 
 IDS = st.sampled_from("abcdef")
 ROWS = st.dictionaries(IDS, st.sampled_from([1, 2.5, None]), min_size=1, max_size=3)

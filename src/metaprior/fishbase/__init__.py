@@ -1,10 +1,10 @@
 """A prior for any fish, from FishBase, with strength borrowed across the taxonomy.
 
 A trait is `"lm"` or `"tm"` (length or age at maturity), `"linf"` or `"k"` (von Bertalanffy growth),
-or `"m"` (natural mortality).
+or `"m"` (natural mortality). The examples use a small release of invented fishes.
 """
 
-from metaprior.fishbase.front import fit, prior, priors, table
-from metaprior.fishbase.release import import_release
+import lazy_loader
 
-__all__ = ["fit", "import_release", "prior", "priors", "table"]
+# Every Registry imports the rules for a user's rows, and should not pay for the models as well.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from metaprior.fishbase.lengths import from_relatives
-from metaprior.fishbase.rows import TOO_LONG
+from metaprior.fishbase.records import TOO_LONG
 from metaprior.fishbase.traits import ESTIMATED_LMAX, Trait
 
 STRETCH = 2.0
@@ -38,7 +38,7 @@ def with_maxima_settled(
     disputed = _disputed(studies)
     # A maximum that is in dispute is no evidence about another.
     sound = by_code["lmax"].mask(by_code.index.isin(disputed))
-    relatives = _median_of_relatives(by_code, sound)
+    relatives = from_relatives(by_code, sound)[0]
     studies["implied"] = studies["length"] / _usual_ratios(studies, by_code, sound)
     estimates = {
         code: _estimate(own, relatives[code])
@@ -85,13 +85,9 @@ def _usual_ratios(studies: pd.DataFrame, by_code: pd.DataFrame, sound: pd.Series
     for positions in studies.groupby("trait").indices.values():
         own = studies.take(positions)
         ratios = own.groupby("code")["length"].median().reindex(by_code.index) / sound
-        by_species = _median_of_relatives(by_code, ratios).fillna(ratios.median())
+        by_species = from_relatives(by_code, ratios)[0].fillna(ratios.median())
         usual[positions] = own["code"].map(by_species)
     return usual
-
-
-def _median_of_relatives(by_code: pd.DataFrame, values: pd.Series) -> pd.Series:
-    return from_relatives(by_code, values, lambda known, by: known.groupby(by).median())[0]
 
 
 def _estimate(own: pd.DataFrame, relatives: float) -> float:

@@ -11,6 +11,8 @@ CONVERTIBLE = ("SL", "FL")
 DISC_WIDTH = "WD"
 LARGEST_RATIO = 2.0
 """A tail is never as long as the rest of the fish, so a larger TL / SL is a slip."""
+GROWN = 2 / 3
+"""A grown fish, as a share of the maximum length: where an equation is turned into a ratio."""
 LEVELS = {
     "species": "its own",
     "genus": "its genus's",
@@ -25,8 +27,12 @@ def length_types(column: pd.Series) -> pd.Series:
     return types.mask(types.isin(["NG", ""]))
 
 
+def _median(values: pd.Series, groups: pd.Series) -> pd.Series:
+    return values.groupby(groups).median()
+
+
 def from_relatives(
-    species: pd.DataFrame, values: pd.Series, pool: Callable[[pd.Series, pd.Series], pd.Series]
+    species: pd.DataFrame, values: pd.Series, pool: Callable[..., pd.Series] = _median
 ) -> tuple[pd.Series, pd.Series]:
     """For each species, `values` pooled at the lowest rank that has any; and that rank."""
     known = values.dropna()
@@ -51,7 +57,7 @@ def conversions(species: pd.DataFrame, popll: pd.DataFrame) -> pd.DataFrame:
     for kind in CONVERTIBLE:
         own = _own_equations(species, popll, kind).reindex(species.index)
         # An intercept in cm suits only fish of one size, so relatives lend a ratio alone.
-        ratio, rank = from_relatives(species, own["ratio"], lambda v, by: v.groupby(by).median())
+        ratio, rank = from_relatives(species, own["ratio"])
         prefix = kind.lower()
         columns[f"{prefix}_a"] = own["a"].fillna(0.0).round(4)
         columns[f"{prefix}_b"] = own["b"].fillna(ratio).fillna(own["ratio"].median()).round(4)
@@ -69,7 +75,7 @@ def _own_equations(species: pd.DataFrame, popll: pd.DataFrame, kind: str) -> pd.
     a, b = rows["a"].fillna(0.0), rows["b"]
     table = pd.DataFrame({"a": a.mask(inverse, -a / b), "b": b.mask(inverse, 1 / b)})
     table["code"] = rows["SpecCode"]
-    grown = 2 / 3 * table["code"].map(species["reported_lmax"])
+    grown = GROWN * table["code"].map(species["reported_lmax"])
     table["ratio"] = table["b"] + (table["a"] / grown).mask(table["a"] == 0, 0.0)
     table = table[(forward | inverse) & table["ratio"].between(1, LARGEST_RATIO)]
     ratios = table.groupby("code")["ratio"]

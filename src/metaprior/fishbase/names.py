@@ -16,6 +16,8 @@ MOST_SUGGESTED = 5
 MOST_EXPLAINED = 3
 LONGEST = 100
 """No name is longer, and comparing more characters would be slow."""
+MISSPELT = 0.8
+"""The least similarity of a misspelling. Below it, unrelated Latin names start to match."""
 
 
 def _key(name: object) -> str:
@@ -23,7 +25,7 @@ def _key(name: object) -> str:
     return folded(str(name).replace("_", " ").replace("’", "'"))
 
 
-class Names:
+class SpeciesNames:
     """Positions in a table with the columns `id`, `species` and `common_name`."""
 
     def __init__(self, taxa: pd.DataFrame) -> None:
@@ -70,7 +72,7 @@ class Names:
             )
         if near := self._near(key):
             options = " or ".join(map(self._shown, near[:MOST_SUGGESTED]))
-            others = ", among others" * (len(near) > MOST_SUGGESTED)
+            others = ", among others" if len(near) > MOST_SUGGESTED else ""
             return f"FishBase has no species {name!r}. Did you mean {options}{others}?"
         return f"FishBase has no species {name!r}. Give its current scientific name."
 
@@ -80,7 +82,7 @@ class Names:
             return []
         found = [known for known in self._spellings if f" {key} " in f" {known} "]
         if not found:
-            found = get_close_matches(key, self._spellings, n=3, cutoff=0.8)
+            found = get_close_matches(key, self._spellings, n=3, cutoff=MISSPELT)
             epithet = key.replace(".", " ").split()[-1]
             moved = [known for known in self._spellings if known.endswith(f" {epithet}")]
             found += sorted(moved, key=lambda known: known[0] != key[0])

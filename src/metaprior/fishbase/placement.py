@@ -5,14 +5,27 @@ import pandas as pd
 
 from metaprior.common.errors import MetapriorError
 from metaprior.fishbase.lengths import length_types
-from metaprior.fishbase.names import Names
-from metaprior.fishbase.traits import LINF, RANKS, SPECIES, Trait
+from metaprior.fishbase.names import SpeciesNames
+from metaprior.fishbase.traits import LINF, RANKS, SPECIES, Trait, trait_held_by
+from metaprior.registry.contents import Contents, frame_of
+from metaprior.registry.store import Store
 from metaprior.tables.labels import folded, levels_of
 from metaprior.tables.numbers import numbers_in
 
 SHARKS, OTHERS = "sharks and rays", "other fishes"
 STUDIED = "studied"
 SHARK_CLASSES = ("elasmobranchii", "holocephali", "chondrichthyes")
+
+
+def require_placeable(store: Store) -> None:
+    """A user's rows are checked as they go in, since one with no place would block every prior."""
+    trait, species = trait_held_by(store.name), Store(store.db, SPECIES)
+    if trait and species.revision().number:
+        placed(trait, table_of(store.contents()), taxa_of(table_of(species.contents())), None)
+
+
+def table_of(contents: Contents) -> pd.DataFrame:
+    return frame_of(contents.rows, contents.columns)
 
 
 def taxa_of(species: pd.DataFrame) -> pd.DataFrame:
@@ -43,7 +56,7 @@ def placed(
     trait: Trait, rows: pd.DataFrame, taxa: pd.DataFrame, growth: pd.DataFrame | None
 ) -> pd.DataFrame:
     """The rows, with the columns that the models read. `growth` has the placed Linf rows."""
-    columns = [*RANKS, "lmax", *["clade"] * trait.sharks_apart]
+    columns = [*RANKS, "lmax", "clade"] if trait.sharks_apart else [*RANKS, "lmax"]
     fish = taxa[[*columns, "measure"]].take(_positions(trait, rows, taxa)).set_axis(rows.index)
     rows = rows.assign(**fish[columns])
     if trait.length_type:
@@ -68,9 +81,9 @@ def sizes(fish: pd.DataFrame, growth: pd.DataFrame) -> np.ndarray:
     total, count = totals.to_numpy(float).T
     if "source" in fish:
         own = by_source.reindex([fish["species"], fish["source"].map(folded)]).to_numpy()
-        total, count = total - np.nan_to_num(own), count - ~np.isnan(own)
+        total, count = total - np.nan_to_num(own), np.where(np.isnan(own), count, count - 1)
     lmax = fish["lmax"].to_numpy(float)
-    return np.where(count, np.exp((total + np.log(lmax)) / (count + 1)).round(3), lmax)
+    return np.where(count > 0, np.exp((total + np.log(lmax)) / (count + 1)).round(3), lmax)
 
 
 def _require_comparable(trait: Trait, rows: pd.DataFrame, measure: pd.Series) -> None:
@@ -86,7 +99,8 @@ def _require_comparable(trait: Trait, rows: pd.DataFrame, measure: pd.Series) ->
         ),
     }
     for fault, bad in faults.items():
-        for row in own[bad].head(1).itertuples():
+        if bad.any():
+            row = own[bad].iloc[0]
             raise MetapriorError(
                 f"{trait.collection} holds {row.species} as {row.measure} in cm, but row {row.id} "
                 f"{fault}."
@@ -102,13 +116,13 @@ def _positions(trait: Trait, rows: pd.DataFrame, taxa: pd.DataFrame) -> np.ndarr
 
     found = look_up("species", "species")
     if found.hasnans:
-        names = Names(taxa)
+        names = SpeciesNames(taxa)
         found = found.fillna(rows["species"][found.isna()].map(names.position).astype(float))
         found = found.fillna(look_up("species_code", "id"))
-        for row in rows[found.isna()].head(1).itertuples():
-            raise MetapriorError(
-                f"Row {row.id} of {trait.collection} cannot be placed. "
-                f"{names.miss(str(row.species))} Correct the row, or add the species to "
-                f"{SPECIES}."
-            )
+    if found.hasnans:
+        row = rows[found.isna()].iloc[0]
+        raise MetapriorError(
+            f"Row {row.id} of {trait.collection} cannot be placed. {names.miss(str(row.species))} "
+            f"Correct the row, or add the species to {SPECIES}."
+        )
     return found.to_numpy(int)

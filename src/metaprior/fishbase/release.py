@@ -6,16 +6,14 @@ import sys
 import pandas as pd
 
 from metaprior.fishbase.conflicts import with_maxima_settled, with_too_long_marked
+from metaprior.fishbase.from_registry import RegistryLike, opened
 from metaprior.fishbase.placement import placed, taxa_of
-from metaprior.fishbase.rows import comparable_rows
+from metaprior.fishbase.records import comparable_rows
 from metaprior.fishbase.snapshot import Snapshot, read_snapshot
 from metaprior.fishbase.taxonomy import species_table
 from metaprior.fishbase.traits import LEFT_OUT, LINF, SPECIES, TRAITS
 from metaprior.registry.contents import Metadata
 from metaprior.registry.draft import Change
-from metaprior.registry.registry import Registry
-
-type RegistryLike = Registry | str | os.PathLike | None
 
 LICENCE = "CC BY-NC"
 TERMS = (
@@ -56,15 +54,16 @@ def import_release(
         timeout: How many seconds a server may stay silent.
         progress: Whether to show the downloads' progress.
         dry_run: Work out the changes, and write nothing.
+
+    Examples:
+        >>> changes = mp.fishbase.import_release("v01.01", registry="fishes.sqlite")
+        >>> changes[0].collection, len(changes[0].added)
+        ('fishbase-species', 125)
     """
     print(TERMS, file=sys.stderr)
     snapshot = read_snapshot(source, release, timeout, progress=progress)
     message = f"FishBase {snapshot.release} (import rules {RULES})"
     return opened(registry).import_release(collections(snapshot), message, dry_run=dry_run)
-
-
-def opened(registry: RegistryLike) -> Registry:
-    return registry if isinstance(registry, Registry) else Registry(registry)
 
 
 def collections(snapshot: Snapshot) -> dict[str, tuple[pd.DataFrame, Metadata]]:

@@ -121,9 +121,13 @@ M = Trait(
 TRAITS = (LM, TM, LINF, K, M)
 
 
+def trait_held_by(collection: str | None) -> Trait | None:
+    return next((trait for trait in TRAITS if folded(collection) == trait.collection), None)
+
+
 def find_trait(name: object) -> Trait | None:
     """By its own name or its collection's."""
-    return next((t for t in TRAITS if folded(name) in (t.name, t.collection)), None)
+    return trait_held_by(PREFIX + folded(name).removeprefix(PREFIX))
 
 
 def trait_named(name: object) -> Trait:

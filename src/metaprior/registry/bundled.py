@@ -8,7 +8,7 @@ from pathlib import Path
 
 from metaprior.registry import package
 from metaprior.registry.contents import Contents
-from metaprior.registry.draft import Draft, keyed, write
+from metaprior.registry.mirroring import mirroring
 from metaprior.registry.store import Store
 
 
@@ -33,17 +33,8 @@ def contents(name: str, revision: int) -> Contents:
 
 def copy_into(store: Store) -> None:
     """Write every revision into a store that has none."""
-    for folder in revisions(store.name):
+    for number, folder in enumerate(revisions(store.name), 1):
         release = package.read_package(folder)
-        rows, current = keyed(release.rows), store.current(release.columns)
-        put = {k: row for k, row in rows.items() if k not in current or current[k].row != row}
-        known = {key: past[-1] for key, past in store.past(release.columns, put).items()} | current
-        draft = Draft(
-            release.metadata,
-            release.columns,
-            put,
-            retract=[version for key, version in current.items() if key not in rows],
-            replaced={key: known[key] for key in put if key in known},
-        )
+        draft = mirroring(store, release.rows, release.columns, release.metadata, range(number))
         message = package.read_descriptor(folder)["metaprior"].get("message", "Came with metaprior")
-        write(store, draft, author="metaprior", action="bundled", message=message)
+        store.append(draft, author="metaprior", action="bundled", message=message)

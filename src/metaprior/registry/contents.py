@@ -1,15 +1,15 @@
-"""What a collection holds at one revision, and its cells as plain values."""
+"""What a collection holds at one revision, as plain values, and how two revisions differ."""
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from metaprior.tables.labels import text_of
+from metaprior.tables.labels import folded, text_of
 from metaprior.tables.origin import Origin, stamped
 from metaprior.tables.select import Where, selected
 
@@ -19,6 +19,18 @@ type Columns = dict[str, str]
 """Each column's Table Schema type: string, number, integer, boolean, or any while it is empty."""
 
 NUMERIC = ("number", "integer")
+CURRENT = 2**31 - 1
+"""The `until` of a row that no revision has replaced or retracted."""
+
+
+class Version(NamedTuple):
+    """A row as it stood from revision `since` to just before `until`."""
+
+    key: str
+    position: int
+    since: int
+    until: int
+    row: Row
 
 
 @dataclass(frozen=True)
@@ -40,6 +52,14 @@ class Metadata:
 
 @dataclass(frozen=True)
 class Contents:
+    """A collection's description and rows at one revision.
+
+    Examples:
+        >>> schools = mp.Registry().contents("eight-schools")
+        >>> list(schools.columns), len(schools.rows)
+        (['id', 'y', 'se'], 8)
+    """
+
     name: str
     revision: int
     metadata: Metadata
@@ -47,19 +67,27 @@ class Contents:
     rows: Sequence[Row] = field(repr=False)
 
     def table(self, where: Where | None = None) -> pd.DataFrame:
-        """The selected rows, stamped with where they came from."""
+        """The selected rows, stamped with where they came from.
+
+        Examples:
+            >>> schools.table({"id": ["A", "B"]}).shape
+            (2, 3)
+        """
         table, selection = selected(frame_of(self.rows, self.columns), where)
-        about = self.metadata
-        origin = Origin(
-            collection=self.name,
-            revision=self.revision,
-            where=selection,
-            quantity=about.quantity,
-            column=about.column,
-            units=about.units,
-            citations=(about.citation,) if about.citation else (),
-        )
-        return stamped(table, origin)
+        return stamped(table, replace(origin_in(self), where=selection))
+
+
+def origin_in(contents: Contents) -> Origin:
+    about = contents.metadata
+    citations = (about.citation,) if about.citation else ()
+    return Origin(
+        contents.name, contents.revision, (), about.quantity, about.column, about.units, citations
+    )
+
+
+def holds_figures(name: str, kind: str) -> bool:
+    """A year is a number, but says as little as a label about which study a row is."""
+    return kind in NUMERIC and folded(name) != "year"
 
 
 def frame_of(rows: Sequence[Row], columns: Columns) -> pd.DataFrame:
@@ -88,6 +116,33 @@ def as_text(cells: Sequence[Any]) -> Sequence[str | None]:
     if set(map(type, cells)) <= {str, type(None)}:
         return cells
     return [None if cell is None else text_of(cell) for cell in cells]
+
+
+def differences(old: Contents, new: Contents) -> pd.DataFrame:
+    """A line for each row added or retracted, each changed cell, and each change of description."""
+    columns = max(old, new, key=lambda contents: contents.revision).columns
+    before, after = (
+        {row[0]: row for row in conformed(contents.rows, columns)} for contents in (old, new)
+    )
+    lines: list[tuple] = [
+        (None, "described", key, value, vars(new.metadata)[key])
+        for key, value in vars(old.metadata).items()
+        if value != vars(new.metadata)[key]
+    ]
+
+    def cells(row: Row) -> dict[str, object]:
+        pairs = zip(columns, row, strict=True)
+        return {name: cell for name, cell in pairs if cell is not None and name != "id"}
+
+    for name in before | after:
+        if name not in before:
+            lines.append((name, "added", None, None, cells(after[name])))
+        elif name not in after:
+            lines.append((name, "retracted", None, cells(before[name]), None))
+        elif before[name] != after[name]:
+            triples = zip(columns, before[name], after[name], strict=True)
+            lines += [(name, "changed", column, a, b) for column, a, b in triples if a != b]
+    return pd.DataFrame(lines, columns=["id", "change", "column", "before", "after"], dtype=object)
 
 
 def _array(cells: Sequence[Any], kind: str) -> Any:

@@ -10,11 +10,10 @@ from zlib import crc32
 
 from metaprior.common import files
 from metaprior.common.errors import MetapriorError
+from metaprior.registry.contents import CURRENT
 
 APPLICATION_ID = int.from_bytes(b"MPri")
 SCHEMA_VERSION = 1
-CURRENT = 2**31 - 1
-"""The `until` of a row that no revision has replaced or retracted."""
 WAIT_SECONDS = 3600
 QUIET_SECONDS = 1
 """A wait for a lock is announced after this long. Most changes take less."""

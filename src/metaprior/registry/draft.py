@@ -1,18 +1,21 @@
-"""A collection's next revision, while it is being made."""
+"""A collection's next revision while it is being made, and the account of what it changed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from metaprior.common.errors import MetapriorError
-from metaprior.registry.contents import Columns, Contents, Metadata, Row
-from metaprior.registry.store import Store, Version
-from metaprior.tables import limits
+from metaprior.registry.contents import Columns, Contents, Metadata, Row, Version
 from metaprior.tables.labels import folded
 
 
 @dataclass(frozen=True)
 class Change:
-    """What `add`, `update` or `retract` did, or in a dry run would do."""
+    """What `add`, `update` or `retract` did, or in a dry run would do. It is false if nothing.
+
+    Examples:
+        >>> print(mp.Registry().retract("eight-schools", "A", dry_run=True))
+        eight-schools would be at revision 2: 1 retracted.
+    """
 
     collection: str
     revision: int
@@ -76,35 +79,3 @@ def keyed(rows: Sequence[Row]) -> dict[str, Row]:
 def alike(one: Sequence[object], other: Sequence[object]) -> bool:
     """Whether cells differ in no more than letter case and spaces."""
     return one == other or list(map(folded, one)) == list(map(folded, other))
-
-
-def write(store: Store, draft: Draft, *, author: str, action: str, message: str) -> Change:
-    """Append the draft as a revision, unless it changes nothing."""
-    head = store.revision()
-    changed = {key for key, version in draft.replaced.items() if version.until > head.number}
-    before = vars(head.metadata)
-    change = Change(
-        store.name,
-        head.number + 1,
-        added=tuple(row[0] for key, row in draft.put.items() if key not in changed),
-        changed=tuple(row[0] for key, row in draft.put.items() if key in changed),
-        retracted=tuple(version.row[0] for version in draft.retract),
-        described=tuple(key for key, value in vars(draft.metadata).items() if value != before[key]),
-        look_alikes=tuple(draft.look_alikes),
-        notes=tuple(draft.notes),
-    )
-    if not change:
-        return Change(store.name, head.number, notes=change.notes)
-    size = head.size + len(change.added) - len(change.retracted)
-    limits.check_shape(size, len(draft.columns), store.name)
-    store.append(
-        draft.metadata,
-        draft.columns,
-        put=draft.put,
-        positions={key: version.position for key, version in draft.replaced.items()},
-        retract=[version.key for version in draft.retract],
-        author=author,
-        action=action,
-        message=message,
-    )
-    return change

@@ -5,18 +5,31 @@ from dataclasses import replace
 from itertools import pairwise
 
 from metaprior.common.errors import MetapriorError, counted, listed, suggestion
-from metaprior.registry import checks, conversion
-from metaprior.registry.contents import NUMERIC, Columns, Metadata, Row, conformed, frame_of
+from metaprior.registry import entry_checks as checks
+from metaprior.registry.contents import (
+    CURRENT,
+    NUMERIC,
+    Columns,
+    Metadata,
+    Row,
+    Version,
+    conformed,
+    frame_of,
+)
 from metaprior.registry.draft import Draft, keyed
 from metaprior.registry.ids import is_digest
-from metaprior.registry.intake import Cells, Offer, cells_of, rows_of
-from metaprior.registry.repeats import Sheet, unseen, with_values_of
-from metaprior.registry.store import Revision, Store, Version, value_column
+from metaprior.registry.intake import ByColumn, Offer, rows_of
+from metaprior.registry.repeats import Submission, unseen, with_values_of
+from metaprior.registry.store import Revision, Store, value_column
+from metaprior.registry.unit_conversion import require_converted
 from metaprior.tables.labels import column_named, folded
 from metaprior.tables.units import stated_units
 
 type Description = dict[str, str]
 """Fields of `Metadata` that the user gave."""
+
+MOST_COMPARED = 5000
+"""Looking through more ids than this for a near miss would be slow."""
 
 
 def adding(store: Store, offer: Offer, given: Description) -> Draft:
@@ -24,21 +37,21 @@ def adding(store: Store, offer: Offer, given: Description) -> Draft:
     if offer.table.columns.empty or (offer.table.empty and not offer.exported):
         raise MetapriorError("The table has no studies. It needs columns, and a row a study.")
     metadata = _described(_merged(head.metadata, offer.metadata), given)
-    if column := value_column(head.metadata, head.columns):
+    if column := value_column(head):
         column_named(offer.table, column)
     checks.check_rows(metadata, offer.table)
-    rows, columns, cells = _rows(head, offer, metadata)
+    rows, columns, cells = _offered_rows(head, offer, metadata)
     metadata = checks.completed(metadata, columns)
-    stated = _units(offer, given, metadata, columns)
+    stated = _stated_units(offer, given, metadata, columns)
     checks.require_same_units(store.name, head.metadata.units, *stated)
     metadata = replace(metadata, units=head.metadata.units or next(iter(stated), None))
     names = list(cells)
     made = _made_keys(rows, cells) if head.number else set()
-    put, notes, same_values = unseen(store, head, Sheet(keyed(rows), columns, names, made))
-    if len(rows) > (distinct := len({row[0] for row in rows})):
-        notes.append(f"Stored once: {counted(len(rows) - distinct, 'row')} repeated with its id.")
+    put, notes, same_values = unseen(store, Submission(keyed(rows), columns, names, made))
+    if twice := len(rows) - len({row[0] for row in rows}):
+        notes.append(f"Stored once: {counted(twice, 'row')} repeated with its id.")
     draft = Draft(metadata, columns, put, notes=[*offer.notes, *notes])
-    return _checked(store, head, draft, names, same_values, confirmed=bool(stated))
+    return _against_the_rest(store, draft, names, same_values, confirmed=bool(stated))
 
 
 def updating(store: Store, offer: Offer | None, given: Description) -> Draft:
@@ -48,21 +61,21 @@ def updating(store: Store, offer: Offer | None, given: Description) -> Draft:
         if not given:
             raise MetapriorError("Nothing to update. Give corrected rows, or a new description.")
         draft = Draft(checks.completed(metadata, head.columns), head.columns)
-        return _checked(store, head, draft, (), (), confirmed=True)
+        return _against_the_rest(store, draft, (), (), confirmed=True)
     if not {"id", "study"} & set(map(folded, offer.table.columns)):
         raise MetapriorError("The table needs an id column, to say which studies it corrects.")
-    rows, columns, cells = _rows(head, offer, metadata)
+    rows, columns, cells = _offered_rows(head, offer, metadata)
     names = list(cells)
     metadata, corrections = checks.completed(metadata, columns), keyed(rows)
     current = store.current(columns, corrections)
-    past = store.past(columns, corrections.keys() - current.keys())
-    known = current | {key: versions[-1] for key, versions in past.items()}
+    past = store.retracted(columns, corrections.keys() - current.keys())
+    known = current | past
     made = _made_keys(rows, cells)
     if any(map(is_digest, made)):
         raise MetapriorError("A row has no id, so it is unclear which study it corrects. Give one.")
-    _require_known(store, head, [row[0] for key, row in corrections.items() if key not in known])
+    _require_known(store, [row[0] for key, row in corrections.items() if key not in known])
     _require_unshared(store, columns, {key: corrections[key][0] for key in made})
-    stated = _units(offer, given, metadata, columns)
+    stated = _stated_units(offer, given, metadata, columns)
     # New units are for all the rows at once, or for none.
     whole = len(current) == head.size and metadata.column in names
     checks.require_same_units(store.name, metadata.units if whole else head.metadata.units, *stated)
@@ -79,15 +92,15 @@ def updating(store: Store, offer: Offer | None, given: Description) -> Draft:
         new_rows = [put.get(key, version.row) for key, version in known.items()]
         # Where there were no units, naming them may go with a correction and no conversion.
         if head.metadata.units or len(put) == len(known):
-            conversion.require_converted(old_rows, new_rows, columns, head.metadata, metadata)
+            require_converted(old_rows, new_rows, columns, head.metadata, metadata)
     notes = []
     if past:
-        _require_converted_to_restore(store, [known[key] for key in past], put, columns, metadata)
-        notes.append(f"Restored: {listed([known[key].row[0] for key in past])}.")
+        _require_converted_to_restore(store, list(past.values()), put, columns, metadata)
+        notes.append(f"Restored: {listed([version.row[0] for version in past.values()])}.")
     replaced = {key: known[key] for key in put}
     draft = Draft(metadata, columns, put, replaced=replaced, notes=[*offer.notes, *notes])
-    same_values = with_values_of(store, head, columns, put.values())
-    return _checked(store, head, draft, names, same_values, confirmed=bool(stated))
+    same_values = with_values_of(store, columns, put.values())
+    return _against_the_rest(store, draft, names, same_values, confirmed=bool(stated))
 
 
 def retracting(store: Store, ids: Sequence[object]) -> Draft:
@@ -96,9 +109,7 @@ def retracting(store: Store, ids: Sequence[object]) -> Draft:
         raise MetapriorError("Give the ids of the studies to retract.")
     current = store.current(head.columns, keys)
     past = store.past(head.columns, keys.keys() - current.keys())
-    _require_known(
-        store, head, [keys[key] for key in keys if key not in current and key not in past]
-    )
+    _require_known(store, [keys[key] for key in keys if key not in current and key not in past])
     notes = [f"Already retracted: {listed([keys[key] for key in past])}."] if past else []
     return Draft(head.metadata, head.columns, retract=list(current.values()), notes=notes)
 
@@ -121,23 +132,25 @@ def _merged(own: Metadata, offered: Metadata) -> Metadata:
     return Metadata(**merged)
 
 
-def _rows(head: Revision, offer: Offer, metadata: Metadata) -> tuple[list[Row], Columns, Cells]:
-    """The rows, the collection's columns once they are in, and the cells as they were given."""
+def _offered_rows(
+    head: Revision, offer: Offer, metadata: Metadata
+) -> tuple[list[Row], Columns, ByColumn]:
     checks.require_unrepeated(metadata, head.columns, offer.table)
     numeric = checks.numeric_columns(metadata, head.columns | offer.types, offer.table)
-    cells, columns = cells_of(offer, head.columns, numeric)
-    return rows_of(cells, columns, len(offer.table)), columns, cells
+    return rows_of(offer, head.columns, numeric)
 
 
-def _made_keys(rows: list[Row], cells: Cells) -> set[str]:
+def _made_keys(rows: list[Row], cells: ByColumn) -> set[str]:
     """The keys of the rows that came with no id."""
     given = cells.get("id", [None] * len(rows))
     return {folded(row[0]) for row, id in zip(rows, given, strict=True) if not (id and id.strip())}
 
 
-def _units(offer: Offer, given: Description, metadata: Metadata, columns: Columns) -> list[str]:
+def _stated_units(
+    offer: Offer, given: Description, metadata: Metadata, columns: Columns
+) -> list[str]:
     """Every statement of the units that the new rows are in."""
-    in_table = stated_units(offer.table, value_column(metadata, columns), given.get("units"))
+    in_table = stated_units(offer.table, value_column(Draft(metadata, columns)), given.get("units"))
     return list(filter(None, [given.get("units"), offer.metadata.units, in_table]))
 
 
@@ -152,19 +165,17 @@ def _require_converted_to_restore(
         missed = [version for version in gone if version.until <= after.number]
         old, new = [version.row for version in missed], [put[version.key] for version in missed]
         at = list(columns).index(now.column or "id")
-        if same := [
-            a[0] for a, b in zip(old, new, strict=True) if now.column and a[at] == b[at] != 0
-        ]:
+        same = [a[0] for a, b in zip(old, new, strict=True) if a[at] == b[at] != 0]
+        if same and now.column:
             raise MetapriorError(
                 f"{listed(same)} left {store.name} while it was in {units}. To restore a study, "
                 f"give its value and its error in {now.units}."
             )
-        conversion.require_converted(old, new, columns, before.metadata, now)
+        require_converted(old, new, columns, before.metadata, now)
 
 
-def _checked(
+def _against_the_rest(
     store: Store,
-    head: Revision,
     draft: Draft,
     names: Sequence[str],
     same_values: Sequence[Version],
@@ -172,9 +183,10 @@ def _checked(
     confirmed: bool,
 ) -> Draft:
     """The draft, held against the rows that stay, and with its look-alikes."""
+    head = store.revision()
     metadata, columns, new = draft.metadata, draft.columns, list(draft.put.values())
     if metadata.formula != head.metadata.formula and head.number:
-        stay = [row for row in store.contents(head).rows if folded(row[0]) not in draft.put]
+        stay = [row for row in store.contents().rows if folded(row[0]) not in draft.put]
         checks.check_rows(metadata, frame_of(conformed(stay, columns), columns))
     notes = [
         f"Column {name!r} now holds text as well as numbers, so it is kept as text."
@@ -182,21 +194,21 @@ def _checked(
         if kind in NUMERIC and columns[name] == "string"
     ]
     old: list[Row] = []
-    column = value_column(head.metadata, head.columns)
+    column = value_column(head)
     if column and columns[column] in NUMERIC:
         at = list(columns).index(column)
         if not confirmed:
             checks.require_usual_size(metadata, store.some_values(), new, at)
-        found = [version for version in same_values if version.until > head.number]
+        found = [version for version in same_values if version.until == CURRENT]
         old = [v.row for v in sorted(found, key=lambda v: v.position) if v.key not in draft.put]
     shared = columns if draft.replaced else names
     pairs = checks.look_alikes(old, new, metadata, columns, shared)
     return replace(draft, look_alikes=pairs, notes=[*draft.notes, *notes])
 
 
-def _require_known(store: Store, head: Revision, unknown: Sequence[object]) -> None:
+def _require_known(store: Store, unknown: Sequence[object]) -> None:
     if unknown:
-        ids = [row[0] for row in store.contents(head).rows[:5000]]
+        ids = [row[0] for row in store.contents().rows[:MOST_COMPARED]]
         raise MetapriorError(
             f"{store.name} has no study with the id {listed([repr(str(x)) for x in unknown], 5)}. "
             f"{suggestion(unknown[0], ids)} A new study goes in with add."

@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import re
-from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,20 +11,16 @@ from typing import Any
 from metaprior.common import files
 from metaprior.common.errors import MetapriorError
 from metaprior.registry import package
+from metaprior.registry.catalogue import Catalogue
 from metaprior.registry.contents import Contents
 from metaprior.registry.package import DESCRIPTOR, DIALECT, FORMAT, TABLE, guarded
 from metaprior.tables.labels import text_of
 
 
-def write_package(
-    contents: Contents, folder: Path, earlier: Callable[[int], Sequence[Contents]], dry_run: bool
-) -> None:
-    """Write into a new folder, or over an export that holds nothing which the registry lacks.
-
-    `earlier` gives what the registry has under a revision's number.
-    """
+def write_package(contents: Contents, folder: Path, registry: Catalogue, dry_run: bool) -> None:
+    """Write into a new folder, or over an export that holds nothing which the registry lacks."""
     try:
-        _require_unedited(contents, folder, earlier)
+        _require_unedited(contents, folder, registry)
         if dry_run:
             return
         folder.mkdir(parents=True, exist_ok=True)
@@ -39,14 +34,13 @@ def write_package(
     files.overwrite_all({folder / TABLE: text.getvalue(), folder / DESCRIPTOR: descriptor})
 
 
-def _require_unedited(
-    contents: Contents, folder: Path, earlier: Callable[[int], Sequence[Contents]]
-) -> None:
+def _require_unedited(contents: Contents, folder: Path, registry: Catalogue) -> None:
     known, edited = [contents], []
     if (folder / DESCRIPTOR).exists():
         found = _exported(folder, contents.name)
         with suppress(MetapriorError):  # It may be a later revision in someone else's registry.
-            known += earlier(found["metaprior"].get("revision"))
+            histories = registry.candidates(contents.name, found["metaprior"].get("revision"))
+            known += [history.then for history in histories]
         if not any(found in (_descriptor(each), _first_descriptor(each)) for each in known):
             edited.append(DESCRIPTOR)
     if (folder / TABLE).exists() and not any(_holds(folder / TABLE, each) for each in known):

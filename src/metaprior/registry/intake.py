@@ -15,18 +15,19 @@ from metaprior.common import files
 from metaprior.common.errors import MetapriorError, listed
 from metaprior.registry import package
 from metaprior.registry.contents import NUMERIC, Columns, Metadata, Row, as_text, frame_of
-from metaprior.registry.declared import read_declared
+from metaprior.registry.declared_tables import read_declared
 from metaprior.registry.ids import ids_for
-from metaprior.registry.totals import without_totals
-from metaprior.tables import limits
+from metaprior.tables import column_types, limits
 from metaprior.tables.labels import folded, require_distinct_names
 from metaprior.tables.numbers import numbers_in, read_numbers
 from metaprior.tables.options import ReadOptions, Rows, checked
 from metaprior.tables.origin import origin_of
+from metaprior.tables.pooled import pooled_rows, stated_rows
+from metaprior.tables.raw_table import RawTable
 from metaprior.tables.read import read_studies
 
 type Source = pd.DataFrame | str | os.PathLike | dict | list
-type Cells = dict[str, Sequence[Any]]
+type ByColumn = dict[str, Sequence[Any]]
 """Each column's plain values, with None for a blank."""
 
 
@@ -77,10 +78,23 @@ def _from_package(path: Path, pooled: Rows | None) -> Offer:
     whole = own is not None and own.get("studies", len(table)) == len(table)
     if types and (pooled is not None or not whole):
         kinds = dict(zip(offer.table.columns, types.values(), strict=True))
-        table, notes = without_totals(offer.table, kinds, checked({"pooled": pooled}).pooled)
-        offer = replace(offer, table=table, notes=tuple(notes))
+        offer = _without_totals(offer.table, kinds, checked({"pooled": pooled}).pooled)
     about = package.metadata_of(descriptor)
     return replace(offer, metadata=about, types=types, exported=own is not None)
+
+
+def _without_totals(table: pd.DataFrame, types: Columns, stated: tuple[int, ...] | None) -> Offer:
+    """By the rule that holds for any file. `stated` names those rows, from 1, if the user did."""
+    if table.empty or stated == ():
+        return Offer(table)
+    raw = RawTable({name: table[name] for name in table.columns}, np.arange(1, len(table) + 1))
+    if stated:
+        rows, notes = stated_rows(raw, stated)
+    else:
+        numbers = {n: read_numbers(table[n]).values for n in table if types[n] in NUMERIC}
+        texts = {n: column_types.as_text(table[n]) for n in table if types[n] == "string"}
+        rows, notes = pooled_rows(raw, numbers, texts)
+    return Offer(table.drop(index=rows).reset_index(drop=True), notes=tuple(notes))
 
 
 def _unguarded(table: pd.DataFrame) -> pd.DataFrame:
@@ -125,8 +139,10 @@ def _require_finite(table: pd.DataFrame) -> None:
                 )
 
 
-def cells_of(offer: Offer, columns: Columns, numeric: Collection[str]) -> tuple[Cells, Columns]:
-    """Each column's cells under the collection's name for it, and the columns once these are in.
+def rows_of(
+    offer: Offer, columns: Columns, numeric: Collection[str] = ()
+) -> tuple[list[Row], Columns, ByColumn]:
+    """Whole rows with ids, the collection's columns once they are in, and the cells as given.
 
     The columns in `numeric`, by folded name, must hold numbers. Others become text if they have to.
     """
@@ -134,34 +150,38 @@ def cells_of(offer: Offer, columns: Columns, numeric: Collection[str]) -> tuple[
     for given in offer.table.columns:
         name = spelt.get(folded(given), given)
         kind = columns.get(name, offer.types.get(name, "any"))
-        kind = "number" if folded(name) in numeric and kind not in NUMERIC else kind
-        if folded(name) in numeric and columns.get(name) in ("string", "boolean"):
-            kind = "string"  # Its earlier cells are text, and never change.
         if folded(name) in numeric:
-            numbers_in(offer.table, given)
-        cells[name], columns[name] = _cells(offer.table, given, kind)
+            numbers_in(offer.table, given)  # Refuses text.
+            if columns.get(name) in ("string", "boolean"):
+                kind = "string"  # Its earlier cells are text, and never change.
+            elif kind not in NUMERIC:
+                kind = "number"
+        cells[name], columns[name] = _typed_column(offer.table, given, kind)
     limits.check_shape(0, len(columns))
-    return cells, columns
+    count = len(offer.table)
+    named = cells | {"id": ids_for(cells, count)}
+    rows = list(zip(*(named.get(name, [None] * count) for name in columns), strict=True))
+    return rows, columns, cells
 
 
-def _cells(table: pd.DataFrame, name: str, kind: str) -> tuple[Sequence[Any], str]:
+def _typed_column(table: pd.DataFrame, name: str, kind: str) -> tuple[Sequence[Any], str]:
     column = table[name]
     blank = column.isna().to_numpy()
     if blank.all():
         return [None] * len(column), kind if kind in (*NUMERIC, "string", "boolean") else "any"
     own = pd.api.types.infer_dtype(column)
     if own == "boolean" and kind in ("any", "boolean"):
-        return _listed(column, blank), "boolean"
+        return _plain_values(column, blank), "boolean"
     numbers = own in ("integer", "floating", "mixed-integer-float", "decimal")
     if (numbers and kind == "any") or (kind in NUMERIC and not read_numbers(column).text.any()):
         if own == "integer" and kind != "number":
-            return _listed(column, blank), "integer"
+            return _plain_values(column, blank), "integer"
         values = numbers_in(table, name)
         blank = np.isnan(values)
         if kind == "integer" and ((values % 1 == 0) & (np.abs(values) < 2**53) | blank).all():
-            return _listed(np.where(blank, 0, values).astype(np.int64), blank), kind
-        return _listed(values, blank), "number"
-    cells = [cell or None for cell in as_text(_listed(column, blank))]
+            return _plain_values(np.where(blank, 0, values).astype(np.int64), blank), kind
+        return _plain_values(values, blank), "number"
+    cells = [cell or None for cell in as_text(_plain_values(column, blank))]
     if max(map(len, filter(None, cells)), default=0) > limits.CELL_CHARACTERS:
         raise MetapriorError(
             f"A cell in column {name!r} has more than {limits.CELL_CHARACTERS:,} characters, which "
@@ -170,16 +190,10 @@ def _cells(table: pd.DataFrame, name: str, kind: str) -> tuple[Sequence[Any], st
     return cells, "string"
 
 
-def _listed(values: Any, blank: np.ndarray) -> list[Any]:
+def _plain_values(values: Any, blank: np.ndarray) -> list[Any]:
     cells = values.tolist()
     if values.dtype == object:
         cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
     for row in np.flatnonzero(blank).tolist():
         cells[row] = None
     return cells
-
-
-def rows_of(cells: Cells, columns: Columns, count: int) -> list[Row]:
-    """Whole rows, each with an id."""
-    cells = cells | {"id": ids_for(cells, count)}
-    return list(zip(*(cells.get(name, [None] * count) for name in columns), strict=True))

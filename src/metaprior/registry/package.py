@@ -6,14 +6,14 @@ import json
 import math
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path, PureWindowsPath
 from types import MappingProxyType
 from typing import Any
 
 from metaprior.common.errors import MetapriorError
-from metaprior.registry.contents import NUMERIC, Columns, Contents, Metadata, Row
+from metaprior.registry.contents import Columns, Contents, Metadata, Row
 from metaprior.tables import limits
 
 FORMAT = 1
@@ -165,7 +165,9 @@ def _integer(cell: str) -> int:
 
 
 def _boolean(cell: str) -> bool:
-    return bool(["false", "true"].index(cell.lower()))
+    if cell.lower() not in ("false", "true"):
+        raise ValueError(cell)
+    return cell.lower() == "true"
 
 
 def read_rows(path: Path, schema: Sequence[tuple[str, str]]) -> tuple[Columns, list[Row]]:
@@ -186,8 +188,7 @@ def read_rows(path: Path, schema: Sequence[tuple[str, str]]) -> tuple[Columns, l
             f"The columns of {path} are not those that {DESCRIPTOR} lists. If you edited the "
             "table, add that file instead of the package."
         )
-    readers: dict[str, Callable[[str], Any]] = dict.fromkeys(NUMERIC, _number)
-    readers |= {"integer": _integer, "boolean": _boolean}
+    readers = {"number": _number, "integer": _integer, "boolean": _boolean}
 
     def value(cell: str, name: str, row: int) -> Any:
         try:

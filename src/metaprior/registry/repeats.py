@@ -2,33 +2,32 @@
 
 An id or a `study` cell names its study. A row with neither is known only by its cells, and those
 can mislead both ways: a correction changes them, and two studies can share them. So such rows are
-judged with the rest of their sheet, and are refused where it leaves a doubt.
+judged with the rest of their sheet, and are refused where it leaves a doubt. A stored study's sheet
+is the revision of its first version.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import islice, pairwise
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 from metaprior.common.errors import MetapriorError, counted, listed
 from metaprior.registry import ids
-from metaprior.registry.contents import NUMERIC, Columns, Row
-from metaprior.registry.database import CURRENT
+from metaprior.registry.contents import CURRENT, NUMERIC, Columns, Row, Version
 from metaprior.registry.draft import alike
 from metaprior.registry.resemblance import FEWEST_TELLING, fingerprints, resemblance, telling
-from metaprior.registry.store import Revision, Store, Version, value_column
+from metaprior.registry.store import Histories, Revision, Store, value_column
 from metaprior.tables.labels import folded, text_of
 
 MOST_SCREENED = 6
 """So many columns of figures tell nearly any two studies apart, and each more takes time."""
-
-type Histories = dict[str, list[Version]]
-"""The versions of stored studies by key, oldest first. The first dates the study's sheet."""
+SAME_FIGURES = "may be that study or another with its figures"
+CORRECTED = "may be new, or may be that study corrected"
 
 
 @dataclass(frozen=True)
-class Sheet:
+class Submission:
     """Offered rows by key, with every column of the collection."""
 
     rows: dict[str, Row]
@@ -43,26 +42,22 @@ class Sheet:
         return [name for name in self.given if name != "id"]
 
 
-class Unseen(NamedTuple):
-    rows: dict[str, Row]
-    notes: list[str]
-    same_values: list[Version]
-    """Stored versions that share their quantity's value with one of the rows."""
+def unseen(store: Store, sheet: Submission) -> tuple[dict[str, Row], list[str], list[Version]]:
+    """The new rows, notes on the rest, and the stored versions that share a new row's value.
 
-
-def unseen(store: Store, head: Revision, sheet: Sheet) -> Unseen:
-    """An old file brings back nothing that was corrected or retracted."""
-    if not head.number:
-        return Unseen(sheet.rows, [], [])
+    An old file brings back nothing that was corrected or retracted.
+    """
+    if not store.revision().number:
+        return sheet.rows, [], []
     unnamed = {k: row for k, row in sheet.rows.items() if k in sheet.made and ids.is_digest(k)}
     named = {key: row for key, row in sheet.rows.items() if key not in unnamed}
     repeated = _by_name(store, sheet, named)
     if unnamed and (repeated or _may_resemble(store, sheet, unnamed)):
         repeated |= _by_cells(store, sheet, unnamed, repeated)
     new = {key: row for key, row in sheet.rows.items() if key not in repeated}
-    same_values = with_values_of(store, head, sheet.columns, new.values())
+    same_values = with_values_of(store, sheet.columns, new.values())
     if newly_named := [row for key, row in named.items() if key not in repeated]:
-        _require_not_renamed(store, head, sheet, newly_named, repeated, same_values)
+        _require_not_renamed(store, sheet, newly_named, repeated, same_values)
 
     stale = [version.row[0] for version in repeated.values() if version.until != CURRENT]
     notes = []
@@ -73,21 +68,19 @@ def unseen(store: Store, head: Revision, sheet: Sheet) -> Unseen:
             f"Not brought back, having been corrected or retracted since: {listed(stale)}. "
             "To restore a row, use update."
         )
-    return Unseen(new, notes, same_values)
+    return new, notes, same_values
 
 
-def with_values_of(
-    store: Store, head: Revision, columns: Columns, rows: Collection[Row]
-) -> list[Version]:
+def with_values_of(store: Store, columns: Columns, rows: Collection[Row]) -> list[Version]:
     """At least the stored versions that have the value of one of these rows."""
-    column = value_column(head.metadata, head.columns)
+    column = value_column(store.revision())
     if not rows or column is None or columns[column] not in NUMERIC:
         return []
     at = list(columns).index(column)
     return store.with_values(columns, {row[at] for row in rows} - {None})
 
 
-def _by_name(store: Store, sheet: Sheet, rows: dict[str, Row]) -> dict[str, Version]:
+def _by_name(store: Store, sheet: Submission, rows: dict[str, Row]) -> dict[str, Version]:
     """The version that each row with a known id repeats."""
     shown = [i for i, name in enumerate(sheet.columns) if name in sheet.given]
 
@@ -97,8 +90,8 @@ def _by_name(store: Store, sheet: Sheet, rows: dict[str, Row]) -> dict[str, Vers
     current = store.current(sheet.columns, rows)
     repeated = {key: version for key, version in current.items() if repeats(rows[key], version)}
     past = store.past(sheet.columns, [key for key in rows if key not in repeated])
-    for key in filter(past.__contains__, rows):
-        repeated.update((key, version) for version in past[key] if repeats(rows[key], version))
+    for key, row in rows.items():
+        repeated.update((key, version) for version in past.get(key, ()) if repeats(row, version))
     if clashes := sorted((current.keys() | past.keys()) - repeated.keys()):
         message = (
             f"{store.name} has had {listed([repr(rows[key][0]) for key in clashes], 5)} with other "
@@ -111,16 +104,14 @@ def _by_name(store: Store, sheet: Sheet, rows: dict[str, Row]) -> dict[str, Vers
     return repeated
 
 
-def _may_resemble(store: Store, sheet: Sheet, rows: dict[str, Row]) -> bool:
+def _may_resemble(store: Store, sheet: Submission, rows: dict[str, Row]) -> bool:
     """False if the figures show that `_by_cells`, which reads every study, would pass them all."""
     # A copy of a collection keeps its made ids, but not the cells that they were made from.
     if store.current(sheet.columns, rows) or store.past(sheet.columns, rows):
         return True
-    figures = {
-        at: values
-        for at, kind in enumerate(sheet.columns.values())
-        if kind in NUMERIC and None not in (values := {row[at] for row in rows.values()})
-    }
+    numeric = [at for at, kind in enumerate(sheet.columns.values()) if kind in NUMERIC]
+    values = {at: {row[at] for row in rows.values()} for at in numeric}
+    figures = {at: column for at, column in values.items() if None not in column}
     if len(figures) < 2:
         return True  # Any study is then within one cell of any row.
     found = store.with_nearly(dict(islice(figures.items(), MOST_SCREENED)))
@@ -141,7 +132,7 @@ def _may_resemble(store: Store, sheet: Sheet, rows: dict[str, Row]) -> bool:
 
 
 def _by_cells(
-    store: Store, sheet: Sheet, rows: dict[str, Row], named: dict[str, Version]
+    store: Store, sheet: Submission, rows: dict[str, Row], named: dict[str, Version]
 ) -> dict[str, Version]:
     """The version that each row with no name repeats, if the sheet leaves no doubt of it."""
     studies = store.histories(sheet.columns)
@@ -160,14 +151,14 @@ def _by_cells(
     # One row, or a part of a sheet, may as well be new studies that have the same figures.
     if paired and (len(found) == 1 or (left_out and not new)):
         key, version = next(iter(paired.items()))
-        _refuse(store, sheet, rows[key], version, "may be that study or another with its figures")
+        _refuse(store, sheet, rows[key], version, SAME_FIGURES)
     if not new:
         return paired
     # In a sheet that has come before, a new row may be any absent one, corrected.
     doubtful = [*left_out, *filter(ids.is_digest, absent)]
     if found and doubtful:
         row, version = next(iter(new.values())), absent[doubtful[0]][-1]
-        _refuse(store, sheet, row, version, "may be new, or may be that study corrected")
+        _refuse(store, sheet, row, version, CORRECTED)
     _require_unlike(store, sheet, list(new.values()), absent)
     if taken := sorted(new.keys() & studies.keys()):
         version = studies[taken[0]][0]
@@ -175,7 +166,7 @@ def _by_cells(
     return paired
 
 
-def _paired(sheet: Sheet, rows: dict[str, Row], studies: Histories) -> dict[str, Version]:
+def _paired(sheet: Submission, rows: dict[str, Row], studies: Histories) -> dict[str, Version]:
     """Equal rows and studies, one to one. A current version is taken before an earlier one."""
     versions = sorted(_versions(studies), key=lambda version: (version.until, -version.position))
     old, new = (
@@ -195,25 +186,23 @@ def _paired(sheet: Sheet, rows: dict[str, Row], studies: Histories) -> dict[str,
     return paired
 
 
-def _require_unlike(store: Store, sheet: Sheet, rows: list[Row], studies: Histories) -> None:
+def _require_unlike(store: Store, sheet: Submission, rows: list[Row], studies: Histories) -> None:
     """Refuse rows with no name that look like stored studies, widened or corrected."""
     like = resemblance(rows, _versions(studies), sheet.columns, sheet.compared)
     if like.twins:
         key, at = next(iter(like.twins.items()))
-        doubt = "may be that study or another with its figures"
-        _refuse(store, sheet, rows[at], studies[key][-1], doubt)
+        _refuse(store, sheet, rows[at], studies[key][-1], SAME_FIGURES)
     # Sharing a cell is common. It is suspect only if every study of an earlier sheet does so.
     unlike = {history[0].since for key, history in studies.items() if key not in like.near}
     suspects = [k for k in like.near if k in like.close or studies[k][0].since not in unlike]
     if suspects:
         row, version = rows[like.near[suspects[0]]], studies[suspects[0]][-1]
-        _refuse(store, sheet, row, version, "may be new, or may be that study corrected")
+        _refuse(store, sheet, row, version, CORRECTED)
 
 
 def _require_not_renamed(
     store: Store,
-    head: Revision,
-    sheet: Sheet,
+    sheet: Submission,
     rows: list[Row],
     repeated: dict[str, Version],
     same_values: list[Version],
@@ -239,7 +228,7 @@ def _require_not_renamed(
         ]
 
     # Most new rows have no twin, which a look at those with their values is enough to show.
-    by_value = sheet.columns.get(value_column(head.metadata, head.columns) or "") in NUMERIC
+    by_value = sheet.columns.get(value_column(store.revision()) or "") in NUMERIC
     if by_value and not resemblance(rows, absent(same_values), sheet.columns, figures).twins:
         return
     studies = store.histories(sheet.columns)
@@ -273,7 +262,7 @@ def _versions(studies: Histories) -> list[Version]:
     return [version for history in studies.values() for version in history]
 
 
-def _refuse(store: Store, sheet: Sheet, row: Row, version: Version, doubt: str) -> NoReturn:
+def _refuse(store: Store, sheet: Submission, row: Row, version: Version, doubt: str) -> NoReturn:
     def shown(cells: Row) -> str:
         pairs = zip(sheet.columns, cells, strict=True)
         filled = [(k, cell) for k, cell in pairs if k in sheet.compared and cell is not None]

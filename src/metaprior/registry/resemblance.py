@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from metaprior.registry.contents import NUMERIC, Columns, Row
-from metaprior.registry.store import Version
+from metaprior.registry.contents import Columns, Row, Version, holds_figures
 from metaprior.tables.labels import folded
 from metaprior.tables.roles import role_of
 
@@ -33,7 +32,7 @@ def telling(columns: Columns, names: Sequence[str]) -> np.ndarray:
 
 
 def _figures(columns: Columns, names: Sequence[str]) -> np.ndarray:
-    return np.array([columns[n] in NUMERIC and folded(n) != "year" for n in names], dtype=bool)
+    return np.array([holds_figures(n, columns[n]) for n in names], dtype=bool)
 
 
 def fingerprints(rows: Sequence[Row], columns: Columns, names: Sequence[str]) -> np.ndarray:

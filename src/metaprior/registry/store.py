@@ -1,28 +1,49 @@
 """Reading and appending revisions, within a transaction."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import batched, chain
 from sqlite3 import Connection
-from typing import Any, NamedTuple
+from typing import Any
 from zlib import crc32
 
 import numpy as np
 import pyarrow as pa
 
-from metaprior.registry.contents import NUMERIC, Columns, Contents, Metadata, Row, conformed
-from metaprior.registry.database import CURRENT, Damage
-from metaprior.tables.labels import folded
+from metaprior.registry.contents import (
+    CURRENT,
+    Columns,
+    Contents,
+    Metadata,
+    Row,
+    Version,
+    conformed,
+    holds_figures,
+)
+from metaprior.registry.database import Damage
+from metaprior.registry.draft import Change, Draft
+from metaprior.tables import limits
 
 MOST_PARAMETERS = 900
 """In one statement, on any build of SQLite. It is a multiple of the six that a row needs."""
+SAMPLED_VALUES = 200
+"""Enough to show how large a collection's values usually are, at a cost that does not grow."""
+
+type Histories = dict[str, list[Version]]
+"""The versions of stored rows by key, oldest first."""
 
 
 @dataclass(frozen=True)
 class Revision:
-    """One line of a collection's log. Revision 0 is a collection that does not exist yet."""
+    """One line of a collection's log. Revision 0 is a collection that does not exist yet.
+
+    Examples:
+        >>> head = mp.Registry().head("eight-schools")
+        >>> head.number, head.action, head.size
+        (1, 'bundled', 8)
+    """
 
     number: int = 0
     time: str = ""
@@ -39,24 +60,10 @@ class Revision:
     columns: Columns = field(default_factory=lambda: {"id": "string"})
 
 
-class Version(NamedTuple):
-    """A row as it stood from revision `since` to just before `until`."""
-
-    key: str
-    position: int
-    since: int
-    until: int
-    row: Row
-
-
-def value_column(metadata: Metadata, columns: Columns) -> str | None:
+def value_column(at: Revision | Draft) -> str | None:
     """The column of numbers by which rows are told apart: the quantity's, or else the first."""
-    numeric = [name for name, kind in columns.items() if kind in NUMERIC and folded(name) != "year"]
-    return metadata.column if metadata.column in numeric else next(iter(numeric), None)
-
-
-def stored_names(db: Connection) -> list[str]:
-    return [name for (name,) in db.execute("SELECT DISTINCT collection FROM revisions")]
+    numeric = [name for name, kind in at.columns.items() if holds_figures(name, kind)]
+    return at.metadata.column if at.metadata.column in numeric else next(iter(numeric), None)
 
 
 @dataclass(frozen=True)
@@ -73,33 +80,31 @@ class Store:
     def log(self) -> list[Revision]:
         return list(self._revisions("ORDER BY number"))
 
-    def contents(self, at: Revision) -> Contents:
+    def contents(self, number: int = CURRENT) -> Contents:
+        at = self.revision(number)
         visible = "AND until > ? AND since <= ? ORDER BY position"
         stored = self._select("cells, checksum", visible, (at.number, at.number))
         if len(stored) != at.size:
             raise Damage(f"{self.name} has {len(stored)} rows, not {at.size}")
-        return Contents(self.name, at.number, at.metadata, at.columns, _rows(stored, at.columns))
+        return Contents(self.name, at.number, at.metadata, at.columns, _decoded(stored, at.columns))
 
     def current(self, columns: Columns, keys: Iterable[str] | None = None) -> dict[str, Version]:
         """The rows with these keys, or all rows, by key."""
-        now = f"AND until = {CURRENT}"
-        found = self._having(columns, now, "key", keys)
+        found = self._having(columns, f"AND until = {CURRENT}", "key", keys)
         return {version.key: version for version in found}
 
-    def past(self, columns: Columns, keys: Iterable[str]) -> dict[str, list[Version]]:
-        """The replaced and retracted versions of these rows, oldest first."""
+    def past(self, columns: Columns, keys: Iterable[str]) -> Histories:
+        """The replaced and retracted versions of these rows."""
         found = self._having(columns, f"AND until < {CURRENT}", "key", keys, "past_rows")
-        versions: dict[str, list[Version]] = {}
-        for version in sorted(found, key=lambda version: version.until):
-            versions.setdefault(version.key, []).append(version)
-        return versions
+        return _by_key(sorted(found, key=lambda version: version.until))
 
-    def histories(self, columns: Columns) -> dict[str, list[Version]]:
-        """Every version of every row, by key, oldest first."""
-        versions: dict[str, list[Version]] = {}
-        for version in self._having(columns, "ORDER BY until", "key", None):
-            versions.setdefault(version.key, []).append(version)
-        return versions
+    def retracted(self, columns: Columns, keys: Iterable[str]) -> dict[str, Version]:
+        """Of rows that are not current, the versions that were retracted."""
+        return {key: versions[-1] for key, versions in self.past(columns, keys).items()}
+
+    def histories(self, columns: Columns) -> Histories:
+        """Every version of every row."""
+        return _by_key(self._having(columns, "ORDER BY until", "key", None))
 
     def with_values(self, columns: Columns, values: Collection[float]) -> list[Version]:
         """At least the versions, current or past, that have one of these values, in one scan."""
@@ -121,37 +126,58 @@ class Store:
         lists = [json.dumps(list(values)) for values in figures.values()]
         return self.db.execute(query, (*lists, self.name)).fetchall()
 
-    def some_values(self, most: int = 200) -> list[float]:
-        found = self._select("value", f"AND until = {CURRENT} ORDER BY key LIMIT ?", (most,))
+    def some_values(self) -> list[float]:
+        found = self._select(
+            "value", f"AND until = {CURRENT} ORDER BY key LIMIT {SAMPLED_VALUES}", ()
+        )
         return [value for (value,) in found if value is not None]
 
-    def append(
-        self,
-        metadata: Metadata,
-        columns: Columns,
-        *,
-        put: dict[str, Row],
-        positions: dict[str, int],
-        retract: Sequence[str],
-        author: str,
-        action: str,
-        message: str,
-    ) -> Revision:
-        """Write the next revision. `positions` has the places of the rows that existed before."""
+    def append(self, draft: Draft, *, author: str, action: str, message: str) -> Change:
+        """Write the draft as the next revision, unless it changes nothing."""
         head = self.revision()
-        number = head.number + 1
-        changed = self._close((key for key in put if key in positions), number)
-        retracted = self._close(retract, number)
-        new = [key for key in put if key not in positions]
-        positions = positions | {key: place for place, key in enumerate(new, head.positions)}
+        number, before = head.number + 1, vars(head.metadata)
+        changed = {key for key, version in draft.replaced.items() if version.until == CURRENT}
+        change = Change(
+            self.name,
+            number,
+            added=tuple(row[0] for key, row in draft.put.items() if key not in changed),
+            changed=tuple(row[0] for key, row in draft.put.items() if key in changed),
+            retracted=tuple(version.row[0] for version in draft.retract),
+            described=tuple(key for key, now in vars(draft.metadata).items() if now != before[key]),
+            look_alikes=tuple(draft.look_alikes),
+            notes=tuple(draft.notes),
+        )
+        if not change:
+            return Change(self.name, head.number, notes=change.notes)
+        size = head.size + len(change.added) - len(change.retracted)
+        limits.check_shape(size, len(draft.columns), self.name)
+        self.db.executemany(
+            f"UPDATE rows SET until = ? WHERE collection = ? AND until = {CURRENT} AND key = ?",
+            ((number, self.name, old.key) for old in [*draft.replaced.values(), *draft.retract]),
+        )
+        self._insert(draft, head)
+        line = (
+            *(number, datetime.now(UTC).isoformat(timespec="seconds"), author, action, message),
+            *(len(change.added), len(change.changed), len(change.retracted), size),
+            head.positions + len(draft.put) - len(draft.replaced),
+            *(json.dumps(vars(draft.metadata)), json.dumps(draft.columns)),
+        )
+        self.db.execute(f"INSERT INTO revisions VALUES (?{', ?' * len(line)})", (self.name, *line))
+        return change
 
-        column = value_column(metadata, columns)
-        index = None if column is None else list(columns).index(column)
-        if column != value_column(head.metadata, head.columns):
+    def _insert(self, draft: Draft, head: Revision) -> None:
+        """A row that has had a version keeps its position, and new ones go at the end."""
+        put, number = draft.put, head.number + 1
+        new = [key for key in put if key not in draft.replaced]
+        positions = {key: version.position for key, version in draft.replaced.items()}
+        positions |= {key: place for place, key in enumerate(new, head.positions)}
+        column = value_column(draft)
+        index = None if column is None else list(draft.columns).index(column)
+        if column != value_column(head):
             self.db.execute(
                 "UPDATE rows SET value = json_extract(cells, ?) "
                 f"WHERE collection = ? AND until = {CURRENT}",
-                (index and f"$[{index}]", self.name),
+                (f"$[{index}]" if index else None, self.name),
             )
         rows = list(put.values())
         texts = _encoded(rows)
@@ -172,23 +198,6 @@ class Store:
             values = ",".join([f"(?, {CURRENT}, ?, {number}, ?, ?, ?, ?)"] * (len(batch) // 6))
             self.db.execute(f"INSERT INTO rows VALUES {values}", batch)
 
-        added = len(put) - changed
-        line = (
-            *(number, datetime.now(UTC).isoformat(timespec="seconds"), author, action, message),
-            *(added, changed, retracted, head.size + added - retracted, head.positions + len(new)),
-        )
-        self.db.execute(
-            f"INSERT INTO revisions VALUES ({', '.join('?' * 13)})",
-            (self.name, *line, json.dumps(vars(metadata)), json.dumps(columns)),
-        )
-        return self.revision()
-
-    def _close(self, keys: Iterable[str], number: int) -> int:
-        return self.db.executemany(
-            f"UPDATE rows SET until = ? WHERE collection = ? AND until = {CURRENT} AND key = ?",
-            ((number, self.name, key) for key in keys),
-        ).rowcount
-
     def _revisions(self, clause: str, *parameters: object) -> Iterator[Revision]:
         query = f"SELECT * FROM revisions WHERE collection = ? {clause}"
         for _, *line, metadata, columns in self.db.execute(query, (self.name, *parameters)):
@@ -206,7 +215,7 @@ class Store:
         for batch in batched(wanted or (), MOST_PARAMETERS):
             among = f"{clause} AND {field} IN ({', '.join('?' * len(batch))})"
             stored += self._select(fields, among, batch, index)
-        rows = _rows(stored, columns)
+        rows = _decoded(stored, columns)
         return [Version._make((*line[:4], row)) for line, row in zip(stored, rows, strict=True)]
 
     def _select(self, fields: str, clause: str, parameters: tuple, index: str = "") -> list[Any]:
@@ -216,7 +225,14 @@ class Store:
         return self.db.execute(query, (self.name, *parameters)).fetchall()
 
 
-def _rows(stored: list[Any], columns: Columns) -> list[Row]:
+def _by_key(versions: Iterable[Version]) -> Histories:
+    histories: Histories = {}
+    for version in versions:
+        histories.setdefault(version.key, []).append(version)
+    return histories
+
+
+def _decoded(stored: list[Any], columns: Columns) -> list[Row]:
     """The cells of lines that end in `cells, checksum`."""
     if any(crc32(str(line[-2]).encode()) != line[-1] for line in stored):
         raise Damage("a row does not match its checksum")

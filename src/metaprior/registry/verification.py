@@ -11,20 +11,19 @@ import pandas as pd
 from metaprior.common.errors import MetapriorError, counted, listed
 from metaprior.model import Model
 from metaprior.priors.distributions.links import link_named
-from metaprior.priors.operations.replay import replay
 from metaprior.priors.prior import Prior
+from metaprior.priors.replay import replay
 from metaprior.priors.sources import Sources
-from metaprior.registry.contents import Contents, frame_of
-from metaprior.registry.history import differences
-from metaprior.registry.mended import has_data_of, mended_faults
-from metaprior.registry.registry import Candidate, Registry
+from metaprior.registry.catalogue import Catalogue, History
+from metaprior.registry.contents import Contents, differences, frame_of
+from metaprior.registry.mended_faults import has_data_of, mended_faults
 from metaprior.tables.select import still_selected
 
 PROBABILITIES = (0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975)
 EXACT, SAMPLED = 1e-3, 0.1
 """How far quantiles may move, as a share of the 95% interval's width on the link scale."""
 
-type Reader = Callable[[Registry, str, int | None], Contents]
+type Reader = Callable[[Catalogue, str, int | None], Contents]
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ class Verdict:
 
 
 def verify(
-    prior: Prior, registry: Registry, table: pd.DataFrame | None = None, read: Reader | None = None
+    prior: Prior, registry: Catalogue, table: pd.DataFrame | None = None, read: Reader | None = None
 ) -> Verdict:
     """Hold a prior against its revision in the registry, or against `table` if that is given."""
     sources = prior.sources
@@ -73,7 +72,7 @@ def verify(
         histories = registry.candidates(sources.collection, sources.revision)
     else:
         then, now = (read(registry, sources.collection, at) for at in (sources.revision, None))
-        histories = [Candidate(then, now, bundled=False)]
+        histories = [History(then, now, bundled=False)]
     model, (then, now, bundled) = _own_history(prior, histories)
     lines = differences(_selection(then, sources), _selection(now, sources))
     ids: dict[str, Any] = {
@@ -84,7 +83,7 @@ def verify(
     return replace(verdict, latest_revision=now.revision, bundled=bundled, **ids)
 
 
-def _own_history(prior: Prior, histories: list[Candidate]) -> tuple[Model, Candidate]:
+def _own_history(prior: Prior, histories: list[History]) -> tuple[Model, History]:
     """An edited copy of a bundled collection has revisions of the same numbers. The data decide."""
     found, errors = [], []
     for history in histories:
@@ -136,15 +135,15 @@ def _compared(prior: Prior, model: Model, *, from_file: bool) -> Verdict:
         same_data=has_data_of(sources, model.spec),
         distance=float(np.nan_to_num(moves, nan=np.finfo(float).max).max()),
         tolerance=SAMPLED if sources.method == "nuts" else EXACT,
-        false_records=_false_records(sources, fresh.sources, from_file=from_file),
+        false_records=_false_records(prior, fresh.sources, from_file=from_file),
     )
     if verdict.agrees:
         return _with_defaults(verdict, prior, model)
     return replace(verdict, mended=mended_faults(sources, model, same_data=verdict.same_data))
 
 
-def _false_records(saved: Sources, fresh: Sources, *, from_file: bool) -> tuple[str, ...]:
-    found = []
+def _false_records(prior: Prior, fresh: Sources, *, from_file: bool) -> tuple[str, ...]:
+    saved, found = prior.sources, []
     numbers = tuple(map(str, range(1, len(fresh.studies) + 1)))
     # A table with no ids names its rows by number, and may have been saved with ids or without.
     unnamed = from_file and numbers in (saved.studies, fresh.studies)
@@ -162,7 +161,10 @@ def _false_records(saved: Sources, fresh: Sources, *, from_file: bool) -> tuple[
 
 
 def _with_defaults(verdict: Verdict, prior: Prior, model: Model) -> Verdict:
+    """Only another model, without the recorded defaults, can show what today's are."""
     sources = prior.sources
+    if not sources.default_priors:
+        return verdict
     chosen = {key: text for key, text in sources.priors if key not in sources.default_priors}
     try:
         today = _model(prior, model.data, chosen)

@@ -16,8 +16,8 @@ from scipy import special
 from metaprior.common import files
 from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError
+from metaprior.inference.engines.choice import engine_for
 from metaprior.inference.integration.coordinates import posterior_at
-from metaprior.inference.quadrature import engine_for
 from metaprior.model import Fit, Model
 
 THINNING_ERROR = 5e-4

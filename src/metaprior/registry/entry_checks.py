@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from metaprior.common.errors import MetapriorError, listed
-from metaprior.formula.response import read_response
-from metaprior.formula.syntax import columns_in, parse
-from metaprior.registry.contents import NUMERIC, Columns, Metadata, Row
+from metaprior.formula.observations.left_sides import read_response
+from metaprior.formula.syntax import parse
+from metaprior.formula.syntax_tree import columns_in
+from metaprior.registry.contents import NUMERIC, Columns, Metadata, Row, holds_figures
 from metaprior.tables.labels import column_named, folded, matching_columns, rows_named
 from metaprior.tables.numbers import numbers_in, read_numbers
 
@@ -18,6 +19,10 @@ ERRORS = frozenset({"se", "sei", "var", "vi"})
 REMARKS = frozenset({"id", "study", "note", "notes", "comment", "comments", "source", "reference"})
 OTHER_UNITS = 6
 """Values this many times the usual ones are more likely mm for cm than a finding."""
+FEWEST_USUAL = 3
+"""Fewer values than this do not show what is usual."""
+SAMPLED_CELLS = 200
+"""So many of a new column's cells show whether it is meant as numbers."""
 
 
 def response_columns(metadata: Metadata) -> tuple[str, ...]:
@@ -35,7 +40,7 @@ def numeric_columns(metadata: Metadata, columns: Columns, table: pd.DataFrame) -
     found = {folded(name) for name, kind in columns.items() if kind == "number"}
     for name, column in table.items():
         if column.dtype.kind == "O" and folded(name) not in REMARKS and name not in columns:
-            values, text, _ = read_numbers(column.iloc[:200])
+            values, text, _ = read_numbers(column.iloc[:SAMPLED_CELLS])
             if (values % 1 > 0).sum() > text.sum() > 0:
                 found.add(folded(name))
     return found | ({folded(metadata.column)} if metadata.column else set())
@@ -51,11 +56,12 @@ def require_unrepeated(metadata: Metadata, columns: Columns, table: pd.DataFrame
 def check_rows(metadata: Metadata, table: pd.DataFrame) -> None:
     """Refuse rows that the collection's own model could not use."""
     if not metadata.formula:
-        for name in (name for name in table.columns if folded(name) in ERRORS):
-            if (bad := read_numbers(table[name]).values <= 0).any():
+        for name in table.columns:
+            if folded(name) in ERRORS and (bad := read_numbers(table[name]).values <= 0).any():
+                fault = f"{name!r} is {numbers_in(table[bad], name)[0]:g}"
                 raise MetapriorError(
-                    f"{name!r} is {numbers_in(table[bad], name)[0]:g} in {rows_named(table, bad)}, "
-                    "but an error must be above 0. Correct the cell, or leave it blank."
+                    f"{fault} in {rows_named(table, bad)}, but an error must be above 0. Correct "
+                    "the cell, or leave it blank."
                 )
         return
     formula = parse(metadata.formula)
@@ -98,7 +104,7 @@ def require_usual_size(
     metadata: Metadata, usual: Sequence[float], new: Sequence[Row], at: int
 ) -> None:
     """Values that state no units, and lie far outside the collection's, have to be confirmed."""
-    if not metadata.units or len(usual) < 3 or min(usual) <= 0:
+    if not metadata.units or len(usual) < FEWEST_USUAL or min(usual) <= 0:
         return
     low = min(median(usual) / OTHER_UNITS, min(usual) / 2)
     high = max(median(usual) * OTHER_UNITS, max(usual) * 2)
@@ -127,7 +133,7 @@ def look_alikes(
     shared = [
         (i, folded(name), kind) for i, (name, kind) in enumerate(columns.items()) if name in given
     ]
-    numbers = [i for i, name, kind in shared if kind in NUMERIC and name != "year"]
+    numbers = [i for i, name, kind in shared if holds_figures(name, kind)]
     figures = [i for i, name, _ in shared if name in response] or numbers
     others = [i for i, name, _ in shared if i not in figures and name not in REMARKS]
     if not figures:
@@ -142,6 +148,7 @@ def look_alikes(
         if len(likeness) - likeness.count(None) < 2:
             # A row that is its own series repeats its id there.
             likeness += tuple(row[i] == row[0] or folded(row[i]) for i in others)
-        if (earlier := first.setdefault(likeness, row[0])) != row[0] and at >= len(old):
+        earlier = first.setdefault(likeness, row[0])
+        if earlier != row[0] and at >= len(old):
             pairs.append((row[0], earlier))
     return pairs

@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 
 from metaprior.common.errors import MetapriorError, listed
-from metaprior.formula.response import Estimates, read_response
+from metaprior.formula.observations.estimates import Estimates
+from metaprior.formula.observations.left_sides import read_response
 from metaprior.formula.syntax import parse
-from metaprior.registry import checks
 from metaprior.registry.contents import Columns, Metadata, Row, frame_of
+from metaprior.registry.entry_checks import response_columns
+from metaprior.tables.cell_checks import refuse_rows
 from metaprior.tables.labels import folded, rows_named
 from metaprior.tables.numbers import read_numbers
 
@@ -21,6 +23,8 @@ ROUNDING = 0.05
 """Converted values may be this far from a straight line, as a share of their size."""
 SLACK = 2
 """An error rounded to one digit can be off by nearly this factor."""
+NOISE = 1e-6
+"""Figures within this share of each other differ by no more than the digits that a file keeps."""
 
 
 def require_converted(
@@ -34,7 +38,8 @@ def require_converted(
     moved = np.abs(y - x) > 0
     if not moved.any():
         return  # Only the label was wrong.
-    if (left := ~moved & (np.abs(x) > 0) & ~np.isnan(y)).any():
+    left = ~moved & (np.abs(x) > 0) & ~np.isnan(y)
+    if left.any():
         raise MetapriorError(
             f"{now.column!r} has not changed in {rows_named(after, left)}, though the units become "
             f"{now.units}. Convert every study."
@@ -44,7 +49,7 @@ def require_converted(
     for names, a, b in _errors(before, after, was, now):
         with np.errstate(all="ignore"):
             ratio = np.where(a > 0, b / a, np.nan)
-        wrong = np.isclose(ratio, 1, rtol=1e-6)
+        wrong = np.isclose(ratio, 1, rtol=NOISE)
         if factor is not None:
             # A shift, as from °C to K, rightly leaves the errors as they are.
             wrong &= abs(factor - 1) > ROUNDING
@@ -57,18 +62,17 @@ def require_converted(
                 "takes the factor squared."
             )
     for name in _named(before, now, BOUNDS):
-        if (left := moved & ((before[name] == after[name]) & (before[name] != 0)).to_numpy()).any():
-            raise MetapriorError(
-                f"{name!r} has not changed in {rows_named(after, left)}. Convert it to {now.units} "
-                "in the same update."
-            )
+        left = moved & ((before[name] == after[name]) & (before[name] != 0)).to_numpy()
+        advice = f"Convert it to {now.units} in the same update."
+        refuse_rows(after, left, f"{name!r} has not changed", advice)
 
 
 def _factor(x: np.ndarray, y: np.ndarray) -> float | None:
     """The slope of the conversion, if it is a straight line."""
-    if x.any() and np.allclose(y, (ratio := x @ y / (x @ x)) * x, rtol=ROUNDING, atol=0):
+    ratio = x @ y / (x @ x) if x.any() else np.nan
+    if np.allclose(y, ratio * x, rtol=ROUNDING, atol=0):
         # Values that are far from 0 and close together would pass a shift off as a ratio.
-        shifted = np.ptp(x) > 0 and np.allclose(y - x, y[0] - x[0], rtol=1e-6, atol=0)
+        shifted = np.ptp(x) > 0 and np.allclose(y - x, y[0] - x[0], rtol=NOISE, atol=0)
         return 1.0 if shifted else abs(float(ratio))
     if np.ptp(x) == 0:
         return None
@@ -82,7 +86,7 @@ def _errors(
 ) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """Each kind of error, as an SD in the quantity's units, before and after."""
     if now.formula:
-        names = [repr(name) for name in checks.response_columns(now)[1:]]
+        names = [repr(name) for name in response_columns(now)[1:]]
         old = _standard_errors(was.formula or now.formula, before)
         yield listed(names) or "in the formula", old, _standard_errors(now.formula, after)
     for name in _named(before, now, SPREADS | VARIANCES):
@@ -105,7 +109,7 @@ def _standard_errors(formula: str, table: pd.DataFrame) -> np.ndarray:
 
 def _named(table: pd.DataFrame, metadata: Metadata, roles: frozenset[str]) -> list[str]:
     """The columns, beside the formula's own, whose names give them one of these roles."""
-    used = {folded(metadata.column), *map(folded, checks.response_columns(metadata))}
+    used = {folded(metadata.column), *map(folded, response_columns(metadata))}
     return [n for n in table.columns if _role(n, metadata) in roles and folded(n) not in used]
 
 

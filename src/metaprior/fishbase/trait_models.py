@@ -10,11 +10,11 @@ import pandas as pd
 
 from metaprior.common.arrays import Integers
 from metaprior.common.errors import MetapriorError
-from metaprior.fishbase.names import Names
+from metaprior.fishbase.names import SpeciesNames
+from metaprior.fishbase.notes import Omission, notes_for, notes_on_records, quantity_for
 from metaprior.fishbase.placement import STUDIED
-from metaprior.fishbase.pool import Pool, each_prior
+from metaprior.fishbase.taxonomic_model import TaxonomicModel, each_prior
 from metaprior.fishbase.traits import RANKS, Trait
-from metaprior.fishbase.wording import Omission, notes_for, notes_on_records, quantity_for
 from metaprior.formula.standardised import rank
 from metaprior.model import Model
 from metaprior.prediction.predictor import Priors
@@ -32,7 +32,7 @@ type Key = tuple[str, bool]
 
 
 @dataclass(frozen=True, eq=False)
-class Atlas:
+class TraitModels:
     trait: Trait
     rows: pd.DataFrame
     """The studies, placed."""
@@ -43,31 +43,34 @@ class Atlas:
     """Where fits are kept between runs."""
     left_out: Mapping[str, list[Omission]] = field(default_factory=dict)
     """The records that the import left out, by the id of their species."""
-    _pools: dict[Key, Pool] = field(default_factory=dict, init=False)
+    _fitted: dict[Key, TaxonomicModel] = field(default_factory=dict, init=False)
 
     @cached_property
-    def names(self) -> Names:
-        return Names(self.taxa)
+    def names(self) -> SpeciesNames:
+        return SpeciesNames(self.taxa)
 
-    def pools(self, fish: pd.DataFrame) -> Iterator[tuple[Pool, Integers]]:
+    def serving(self, fish: pd.DataFrame) -> Iterator[tuple[TaxonomicModel, Integers]]:
         """Each model that these species need, with the positions of those that it serves."""
-        clades = fish["clade"] if self._apart else pd.Series(EVERY_CLADE, fish.index)
+        clades = fish["clade"] if self._clades_apart else pd.Series(EVERY_CLADE, fish.index)
         clades = clades.where(fish["lmax"].notna(), NO_LMAX)
-        sized = clades.isin(self._split) & (fish.get("size", fish["lmax"]) != fish["lmax"])
+        sized = clades.isin(self._split_clades) & (fish.get("size", fish["lmax"]) != fish["lmax"])
         for key, served in clades.groupby([clades, sized]).indices.items():
-            if key not in self._pools:
-                name = "-".join([self.trait.name, *key[0].split(), *[STUDIED] * bool(key[1])])
-                store = self.folder and self.folder / f"{name}.npz"
-                self._pools[key] = Pool(self._model(*key), store)
-            yield self._pools[key], served
+            if key not in self._fitted:
+                clade, studied = key
+                name = "-".join([self.trait.name, *clade.split()])
+                name += f"-{STUDIED}.npz" if studied else ".npz"
+                self._fitted[key] = TaxonomicModel(
+                    self._model(*key), self.folder and self.folder / name
+                )
+            yield self._fitted[key], served
 
     def priors(self, positions: Integers) -> list[Prior]:
         fish = self.taxa.take(positions)
         found: dict[int, Prior] = {}
-        for pool, served in self.pools(fish):
+        for fitted, served in self.serving(fish):
             some = fish.take(served)
-            predicted = pool.predict(some)
-            basis = _basis(pool, some, predicted, self.left_out)
+            predicted = fitted.predict(some)
+            basis = _basis(fitted, some, predicted, self.left_out)
             of_records = notes_on_records(self.trait, some, self.left_out)
             notes = [
                 of_basis + own + self.notes
@@ -79,21 +82,21 @@ class Atlas:
 
     def table(self, positions: Integers) -> pd.DataFrame:
         fish, parts = self.taxa.take(positions).reset_index(drop=True), []
-        for pool, served in self.pools(fish):
+        for fitted, served in self.serving(fish):
             some = fish.take(served)
-            predicted = pool.predict(some)
-            parts.append(predicted.summary().join(_basis(pool, some, predicted, self.left_out)))
+            predicted = fitted.predict(some)
+            parts.append(predicted.summary().join(_basis(fitted, some, predicted, self.left_out)))
         return pd.concat(parts).sort_index()
 
     @cached_property
-    def _apart(self) -> bool:
+    def _clades_apart(self) -> bool:
         if not self.trait.sharks_apart:
             return False
         species = self.rows.dropna(subset="lmax").groupby("clade")["species"].nunique()
         return len(species) > 1 and species.min() >= LEAST_IN_CLADE
 
     @cached_property
-    def _split(self) -> list[str]:
+    def _split_clades(self) -> list[str]:
         """The clades in which species with growth studies have a model of their own.
 
         `size` leaves less unexplained in those species, so one model's spreads would be too wide
@@ -102,7 +105,7 @@ class Atlas:
         if not self.trait.uses_size:
             return []
         rows = self.rows[self.rows["growth"] == STUDIED].dropna(subset="lmax")
-        clades = rows["clade"] if self._apart else np.full(len(rows), EVERY_CLADE)
+        clades = rows["clade"] if self._clades_apart else np.full(len(rows), EVERY_CLADE)
         species = rows["species"].groupby(clades).nunique()
         return species.index[species >= LEAST_STUDIED].tolist()
 
@@ -117,22 +120,25 @@ class Atlas:
         if sized:
             where["growth"] = STUDIED
         rows, selection = selected(self.rows, where)
-        moderators = ["log(lmax)"] * (clade != NO_LMAX)
-        if moderators and self.trait.uses_size and (sized or clade not in self._split):
+        moderators = "1" if clade == NO_LMAX else "log(lmax)"
+        if clade != NO_LMAX and self.trait.uses_size and (sized or clade not in self._split_clades):
             # With no growth studies at all, size is lmax over again.
             logs = np.log(rows[["lmax", "size"]].to_numpy())
-            moderators += ["log(size)"] * (rank(logs - logs.mean(axis=0)) == 2)
-        levels = "/".join([*RANKS, "source"])
-        formula = f"log({self.trait.name}) ~ {' + '.join(moderators) or 1} + (1|{levels})"
+            if rank(logs - logs.mean(axis=0)) == 2:
+                moderators += " + log(size)"
+        formula = f"log({self.trait.name}) ~ {moderators} + (1|{'/'.join(RANKS)}/source)"
         origin = replace(self.origin, where=self.origin.where + selection)
         return Model(formula, stamped(rows.copy(deep=False), origin))
 
 
 def _basis(
-    pool: Pool, fish: pd.DataFrame, predicted: Priors, left_out: Mapping[str, list[Omission]]
+    fitted: TaxonomicModel,
+    fish: pd.DataFrame,
+    predicted: Priors,
+    left_out: Mapping[str, list[Omission]],
 ) -> pd.DataFrame:
     """What each species' prior rests on."""
-    counts, data = pool.relatives(fish), pool.model.data
+    counts, data = fitted.relatives(fish), fitted.model.data
     sources = data[["species"]].assign(source=levels_of(data["source"])[0]).drop_duplicates()
 
     def per_species(names: pd.Series) -> np.ndarray:
@@ -141,9 +147,9 @@ def _basis(
     # A rank's rows include those of the ranks below it.
     others = counts[["genus", "family", "order"]].sub(counts["species"], axis=0)
     nearest = np.select(list(others.to_numpy().T > 0), list(others), "all fishes")
-    rest = pool.model.spec.rows - counts["species"]
+    rest = fitted.model.spec.rows - counts["species"]
     return fish[["species", "common_name", "lmax", "measure"]].assign(
-        own_share=pool.own_shares(predicted),
+        own_share=fitted.own_shares(predicted),
         own_rows=counts["species"],
         own_sources=per_species(sources["species"]),
         noted_rows=per_species(data["species"][data["note"].notna()]),

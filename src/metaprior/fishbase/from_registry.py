@@ -1,7 +1,8 @@
 """Reading a trait from the registry, once for each state of the registry's file."""
 
+import os
 import warnings
-from collections.abc import Container
+from collections.abc import Callable, Container
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -9,31 +10,43 @@ from pathlib import Path
 import pandas as pd
 
 from metaprior.common.errors import MetapriorError
-from metaprior.fishbase.atlas import Atlas
-from metaprior.fishbase.placement import placed, sizes, taxa_of
+from metaprior.fishbase.notes import OLD_READING, Omission, old_import_note
+from metaprior.fishbase.placement import placed, sizes, table_of, taxa_of
+from metaprior.fishbase.trait_models import TraitModels
 from metaprior.fishbase.traits import (
     ESTIMATED_LMAX,
     LEFT_OUT,
     LINF,
+    RANKS,
     SPECIES,
     TRAITS,
     Trait,
+    trait_held_by,
     trait_named,
 )
-from metaprior.fishbase.wording import Omission, old_import_note
-from metaprior.registry.contents import Contents, frame_of
-from metaprior.registry.imports import IMPORT
-from metaprior.registry.intake import cells_of, offer_of, rows_of
-from metaprior.registry.registry import Registry
-from metaprior.tables.origin import Origin
-from metaprior.tables.select import Where, selected, values_of
+from metaprior.priors.prior import Prior
+from metaprior.registry.catalogue import Catalogue
+from metaprior.registry.contents import Contents, origin_in
+from metaprior.registry.intake import offer_of, rows_of
+from metaprior.registry.mirroring import IMPORT
+from metaprior.tables.labels import values_of
+from metaprior.tables.select import Where, selected
+
+type RegistryLike = Catalogue | str | os.PathLike | None
 
 
 class OldImportWarning(UserWarning):
     """The collections were imported by a metaprior that misread some of FishBase's columns."""
 
 
-def atlas_of(registry: Registry, trait: Trait, where: Where | None, revision: int | None) -> Atlas:
+def opened(registry: RegistryLike) -> Catalogue:
+    return registry if isinstance(registry, Catalogue) else Catalogue(registry)
+
+
+def models_of(
+    given: RegistryLike, name: str, where: Where | None, revision: int | None
+) -> TraitModels:
+    registry, trait = opened(given), trait_named(name)
     names = (trait.collection, SPECIES, LINF.collection)
     if not set(names) <= set(registry.names()):
         raise MetapriorError(
@@ -43,55 +56,59 @@ def atlas_of(registry: Registry, trait: Trait, where: Where | None, revision: in
     # The file's time tells a registry that was replaced from one with the same revision numbers.
     state = (registry.path.stat().st_mtime_ns, *(registry.head(name).number for name in names))
     wanted = tuple((key, tuple(values_of(values))) for key, values in dict(where or {}).items())
-    atlas = _read(registry.path, state, trait, wanted, revision)
-    if _is_old(atlas.taxa):
+    models = _read_models(registry.path, state, trait, wanted, revision)
+    if _is_old(models.taxa):
         # A table or a fit has no notes to say it in.
-        warnings.warn(atlas.notes[-1], OldImportWarning, stacklevel=3)
-    return atlas
+        warnings.warn(models.notes[-1], OldImportWarning, stacklevel=3)
+    return models
 
 
-def is_old_import(registry: Registry, trait: Trait, revision: int) -> bool:
-    species = registry.contents(SPECIES, _as_of(registry, SPECIES, trait, revision))
-    return _is_old(species.columns)
+def reader_for(prior: Prior) -> Callable[[Catalogue, str, int | None], Contents] | None:
+    """How `verify` reads the studies of a model with the ranks that only the species supply."""
+    ranked = "/".join(RANKS[:2]) in str(prior.sources.formula)
+    return _placed_contents if ranked and trait_held_by(prior.sources.collection) else None
 
 
-def placed_contents(registry: Registry, name: str, revision: int | None) -> Contents:
+def import_remark(prior: Prior, registry: Catalogue, *, same_data: bool) -> str | None:
+    """What `verify` adds about a prior that rests on FishBase as an earlier metaprior read it."""
+    trait, revision = trait_held_by(prior.sources.collection), prior.sources.revision
+    if trait is None or revision is None:
+        return None
+    if _is_old(registry.contents(SPECIES, _as_of(registry, SPECIES, trait, revision)).columns):
+        return old_import_note(trait, revision)
+    if not same_data and prior.sources.first_format == 1:
+        return (
+            f"It rests on FishBase as imported by {OLD_READING}. This registry has FishBase with "
+            "those faults mended, so predict again."
+        )
+    return None
+
+
+def _placed_contents(registry: Catalogue, name: str, revision: int | None) -> Contents:
     """A trait's collection as its models read it, with the ranks of users' rows filled in."""
     contents = registry.contents(name, revision)
-    rows = _placed(registry, trait_named(name), contents, revision)[0]
-    cells, columns = cells_of(offer_of(rows), contents.columns, ())
-    return replace(contents, columns=columns, rows=rows_of(cells, columns, len(rows)))
+    table, _ = _placed(registry, trait_named(name), contents, revision)
+    rows, columns, _ = rows_of(offer_of(table), contents.columns)
+    return replace(contents, columns=columns, rows=rows)
 
 
 @lru_cache(maxsize=len(TRAITS))
-def _read(path: Path, state: tuple, trait: Trait, where: tuple, revision: int | None) -> Atlas:
-    registry = Registry(path)
+def _read_models(
+    path: Path, state: tuple, trait: Trait, where: tuple, revision: int | None
+) -> TraitModels:
+    registry = Catalogue(path)
     contents = registry.contents(trait.collection, revision)
-
     whole, taxa = _placed(registry, trait, contents, revision)
     rows, selection = selected(whole, dict(where))
-    about = contents.metadata
-    origin = Origin(
-        quantity=about.quantity,
-        column=trait.name,
-        units=about.units,
-        citations=(about.citation,) if about.citation else (),
-    )
+    origin = replace(origin_in(contents), column=trait.name, where=selection)
     notes: tuple[str, ...] = ()
     # Ranks and lengths come from other collections, which may have been edited since.
-    edited = any(
+    edited = not revision and any(
         _as_of(registry, name, trait, contents.revision) != registry.head(name).number
         for name in (SPECIES, LINF.collection)
     )
-    if (
-        revision
-        or not edited
-        or whole.equals(_placed(registry, trait, contents, contents.revision)[0])
-    ):
-        origin = replace(
-            origin, collection=contents.name, revision=contents.revision, where=selection
-        )
-    else:
+    if edited and not whole.equals(_placed(registry, trait, contents, contents.revision)[0]):
+        origin = replace(origin, collection=None, revision=None, where=())
         notes = (
             f"This prior rests on revision {contents.revision} of {contents.name}, and on your "
             "later edits to ranks or lengths. To verify it later, keep "
@@ -101,7 +118,7 @@ def _read(path: Path, state: tuple, trait: Trait, where: tuple, revision: int | 
         notes += (old_import_note(trait, contents.revision),)
     folder = None if where or revision else path.with_name(f"{path.name}.fits")
     left_out = _left_out(registry, trait, whole, revision)
-    return Atlas(trait, rows, taxa, origin, notes, folder, left_out)
+    return TraitModels(trait, rows, taxa, origin, notes, folder, left_out)
 
 
 def _is_old(species_columns: Container[str]) -> bool:
@@ -110,14 +127,13 @@ def _is_old(species_columns: Container[str]) -> bool:
 
 
 def _left_out(
-    registry: Registry, trait: Trait, rows: pd.DataFrame, revision: int | None
+    registry: Catalogue, trait: Trait, rows: pd.DataFrame, revision: int | None
 ) -> dict[str, list[Omission]]:
     """By species' id, the records that are not among `rows`: a user may have put some back."""
     if LEFT_OUT not in registry:
         return {}
-    then = revision and _imported_with(registry, LEFT_OUT, trait, revision)
-    contents = registry.contents(LEFT_OUT, then)
-    table = frame_of(contents.rows, contents.columns)
+    then = _imported_with(registry, LEFT_OUT, trait, revision) if revision else None
+    table = table_of(registry.contents(LEFT_OUT, then))
     table = table[table["trait"] == trait.name]
     table = table[~table["id"].str.removeprefix(f"{trait.name}-").isin(rows["id"])]
     found: dict[str, list[Omission]] = {}
@@ -127,22 +143,22 @@ def _left_out(
 
 
 def _placed(
-    registry: Registry, trait: Trait, contents: Contents, revision: int | None
+    registry: Catalogue, trait: Trait, contents: Contents, revision: int | None
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The rows and the species, with the other collections as they are or as at `revision`."""
 
-    def table_of(name: str) -> pd.DataFrame:
-        then = registry.contents(name, revision and _as_of(registry, name, trait, revision))
-        return frame_of(then.rows, then.columns)
+    def other(name: str) -> pd.DataFrame:
+        then = _as_of(registry, name, trait, revision) if revision else None
+        return table_of(registry.contents(name, then))
 
-    taxa, growth = taxa_of(table_of(SPECIES)), None
+    taxa, growth = taxa_of(other(SPECIES)), None
     if trait.uses_size:
-        growth = placed(LINF, table_of(LINF.collection), taxa, None)
+        growth = placed(LINF, other(LINF.collection), taxa, None)
         taxa["size"] = sizes(taxa, growth)
-    return placed(trait, frame_of(contents.rows, contents.columns), taxa, growth), taxa
+    return placed(trait, table_of(contents), taxa, growth), taxa
 
 
-def _as_of(registry: Registry, name: str, trait: Trait, revision: int) -> int | None:
+def _as_of(registry: Catalogue, name: str, trait: Trait, revision: int) -> int | None:
     """The revision that another collection was at when the trait's revision was written."""
     then, other = _log(registry, trait.collection).loc[revision], _log(registry, name)
     # Times are in whole seconds, so the release settles a tie.
@@ -150,13 +166,13 @@ def _as_of(registry: Registry, name: str, trait: Trait, revision: int) -> int | 
     return max(earlier, default=None)
 
 
-def _imported_with(registry: Registry, name: str, trait: Trait, revision: int) -> int | None:
+def _imported_with(registry: Catalogue, name: str, trait: Trait, revision: int) -> int | None:
     """Another collection's last revision of the release that the trait's revision is of."""
     then, other = _log(registry, trait.collection).loc[revision], _log(registry, name)
     return max(other.index[other["release"] == then["release"]], default=None)
 
 
-def _log(registry: Registry, name: str) -> pd.DataFrame:
+def _log(registry: Catalogue, name: str) -> pd.DataFrame:
     """A collection's log, with the message of the last import at each revision as `release`."""
     lines = registry.log(name).set_index("revision")
     return lines.assign(release=lines["message"].where(lines["action"] == IMPORT).ffill())

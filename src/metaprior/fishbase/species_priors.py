@@ -1,4 +1,4 @@
-"""The functions that users call."""
+"""The prior for a species, for many at once, and the fit behind them."""
 
 from collections.abc import Iterable
 
@@ -7,12 +7,11 @@ import pandas as pd
 
 from metaprior.common.arrays import Integers
 from metaprior.common.errors import MetapriorError
-from metaprior.fishbase.release import RegistryLike, opened
-from metaprior.fishbase.stored import atlas_of
-from metaprior.fishbase.traits import trait_named
+from metaprior.fishbase.from_registry import RegistryLike, models_of
 from metaprior.model import Fit
 from metaprior.priors.prior import Prior
-from metaprior.tables.select import Where, values_of
+from metaprior.tables.labels import values_of
+from metaprior.tables.select import Where
 
 
 def prior(
@@ -31,6 +30,11 @@ def prior(
         registry: A `Registry` or its path.
         where: The studies to use, of all species: `{"sex": "female"}`, `{"id!": "maturity-12"}`.
         revision: An earlier revision of the trait's collection.
+
+    Examples:
+        >>> prior = mp.fishbase.prior("Story herring", "lm")
+        >>> prior.quantity, round(prior.median())
+        ('length at maturity (total length) of Fictus marinus', 20)
     """
     return priors([_one(species)], trait, registry, where=where, revision=revision)[species]
 
@@ -43,9 +47,14 @@ def priors(
     where: Where | None = None,
     revision: int | None = None,
 ) -> dict[str, Prior]:
-    """`prior` for many species at once, under the names as they were given."""
-    atlas, given = atlas_of(opened(registry), trait_named(trait), where, revision), _listed(names)
-    return dict(zip(given, atlas.priors(atlas.names.positions(given)), strict=True))
+    """`prior` for many species at once, under the names as they were given.
+
+    Examples:
+        >>> list(mp.fishbase.priors(["Story herring", "Solus unicus"], "lm"))
+        ['Story herring', 'Solus unicus']
+    """
+    models, given = models_of(registry, trait, where, revision), _names(names)
+    return dict(zip(given, models.priors(models.names.positions(given)), strict=True))
 
 
 def table(
@@ -60,16 +69,20 @@ def table(
 
     It has the prior's median and 95% interval. `own_share` is the weight of the species' own
     studies in the prior's centre, and `nearest_relatives` the lowest rank with studies of others.
+
+    Examples:
+        >>> mp.fishbase.table(["Story herring", "Solus unicus"], "lm")["own_rows"].tolist()
+        [6, 0]
     """
-    atlas = atlas_of(opened(registry), trait_named(trait), where, revision)
+    models = models_of(registry, trait, where, revision)
     positions: Integers
     if names is None:
-        given, positions = atlas.taxa["species"].tolist(), np.arange(len(atlas.taxa))
-    elif given := _listed(names):
-        positions = atlas.names.positions(given)
+        given, positions = models.taxa["species"].tolist(), np.arange(len(models.taxa))
+    elif given := _names(names):
+        positions = models.names.positions(given)
     else:
         raise MetapriorError("Give at least one name, or None for every species.")
-    return atlas.table(positions).set_axis(pd.Index(given, name="name"))
+    return models.table(positions).set_axis(pd.Index(given, name="name"))
 
 
 def fit(
@@ -80,10 +93,15 @@ def fit(
     where: Where | None = None,
     revision: int | None = None,
 ) -> Fit:
-    """The ordinary `Fit` behind `prior`. `fit.model.data` has its rows, for a model of your own."""
-    atlas = atlas_of(opened(registry), trait_named(trait), where, revision)
-    pool, _ = next(atlas.pools(atlas.taxa.take(atlas.names.positions([_one(species)]))))
-    return pool.fit
+    """The ordinary `Fit` behind `prior`. `fit.model.data` has its rows, for a model of your own.
+
+    Examples:
+        >>> mp.fishbase.fit("Story herring", "lm").model.spec.formula.text
+        'log(lm) ~ log(lmax) + log(size) + (1|order/family/genus/species/source)'
+    """
+    models = models_of(registry, trait, where, revision)
+    serving, _ = next(models.serving(models.taxa.take(models.names.positions([_one(species)]))))
+    return serving.fit
 
 
 def _one(species: object) -> str:
@@ -92,7 +110,7 @@ def _one(species: object) -> str:
     return species
 
 
-def _listed(names: Iterable[str]) -> list[str]:
+def _names(names: Iterable[str]) -> list[str]:
     if isinstance(names, pd.DataFrame):
         raise MetapriorError("Give the column of names, such as table['species'], not the table.")
     return names.tolist() if isinstance(names, pd.Series) else values_of(names)

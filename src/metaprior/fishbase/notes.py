@@ -1,7 +1,7 @@
 """What a species' prior says about itself."""
 
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -80,48 +80,33 @@ def _omitted(trait: Trait, omissions: list[Omission]) -> str:
 
 
 def notes_for(trait: Trait, basis: pd.DataFrame) -> list[tuple[str, ...]]:
-    # Thousands of species get the very same words.
-    @cache
-    def notes(
-        share: int,
-        rows: int,
-        sources: int,
-        noted: int,
-        omitted: int,
-        rank: str,
-        others: int,
-        sized: bool,
-    ) -> tuple[str, ...]:
-        own = f"{counted(rows, 'row')} from {counted(sources, 'source')}"
-        if not rows:
-            own = "none that can be used" if omitted else "it has none"
-        nearest = f"nearest: {counted(others, 'row')} in its {rank}"
-        if rank == "all fishes":
-            nearest = "none in its order, so other orders"
-        found = [
-            f"{share}% of this prior's centre comes from the species' own studies ({own}) and "
-            f"{100 - share}% from relatives ({nearest})."
-        ]
-        if not sized:
-            found.append(
-                "FishBase has no maximum length for this species, so this is the model without it, "
-                f"which is less precise. If you know it, update lmax in {SPECIES}."
-            )
-        if noted:
-            found.append(
-                f"{noted:,} of its {counted(rows, 'row')} had to be converted or interpreted. "
-                f"The note column of {trait.collection} says how."
-            )
-        return tuple(found)
+    share = (100 * basis["own_share"]).round().clip(upper=99).astype(int)
+    # Without what is a species' alone, thousands of them get the very same words.
+    figures = basis.drop(columns=["species", "common_name", "measure"])
+    figures = figures.assign(own_share=share, lmax=basis["lmax"].notna()).astype(object)
+    return list(map(cache(partial(_on_basis, trait)), figures.itertuples(index=False)))
 
-    shares = (100 * basis["own_share"]).round().clip(upper=99).astype(int)
-    names = [
-        "own_rows",
-        "own_sources",
-        "noted_rows",
-        "left_out_rows",
-        "nearest_relatives",
-        "relatives_rows",
+
+def _on_basis(trait: Trait, basis: Any) -> tuple[str, ...]:
+    rows = counted(basis.own_rows, "row")
+    own = f"{rows} from {counted(basis.own_sources, 'source')}"
+    if not basis.own_rows:
+        own = "none that can be used" if basis.left_out_rows else "it has none"
+    nearest = f"nearest: {counted(basis.relatives_rows, 'row')} in its {basis.nearest_relatives}"
+    if basis.nearest_relatives == "all fishes":
+        nearest = "none in its order, so other orders"
+    found = [
+        f"{basis.own_share}% of this prior's centre comes from the species' own studies ({own}) "
+        f"and {100 - basis.own_share}% from relatives ({nearest})."
     ]
-    columns = [shares, *(basis[name] for name in names), basis["lmax"].notna()]
-    return list(map(notes, *(column.tolist() for column in columns)))
+    if not basis.lmax:
+        found.append(
+            "FishBase has no maximum length for this species, so this is the model without it, "
+            f"which is less precise. If you know it, update lmax in {SPECIES}."
+        )
+    if basis.noted_rows:
+        found.append(
+            f"{basis.noted_rows:,} of its {rows} had to be converted or interpreted. "
+            f"The note column of {trait.collection} says how."
+        )
+    return tuple(found)

@@ -9,10 +9,10 @@ import pandas as pd
 
 from metaprior import __version__
 from metaprior.common.arrays import Floats
-from metaprior.fishbase.nodes import Nodes
+from metaprior.fishbase.kept_fits import Nodes
 from metaprior.fishbase.traits import RANKS
+from metaprior.inference.locations import NEW
 from metaprior.model import Fit, Model
-from metaprior.prediction.new_rows import NEW
 from metaprior.prediction.predictor import Priors
 from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.distributions.links import LOG
@@ -20,12 +20,12 @@ from metaprior.priors.prior import Prior
 
 
 @dataclass(frozen=True, eq=False)
-class Pool:
+class TaxonomicModel:
     """Studies that are fitted together."""
 
     model: Model
-    store: Path | None = None
-    """The file that keeps the fit between runs."""
+    file: Path | None = None
+    """Where the fit is kept between runs."""
 
     @cached_property
     def fit(self) -> Fit:
@@ -81,11 +81,11 @@ class Pool:
     def _nodes(self) -> Nodes:
         sources = self.model.provenance.sources
         key = repr((__version__, sources.formula, sources.priors, sources.data_hash))
-        if self.store and (kept := Nodes.load(self.store, key)):
+        if self.file and (kept := Nodes.load(self.file, key)):
             return kept
         nodes = Nodes.of(self.model.fit(seed=0, progress=False))
-        if self.store:
-            nodes.save(self.store, key)
+        if self.file:
+            nodes.save(self.file, key)
         return nodes
 
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from metaprior.formula.response import Estimates
+from metaprior.formula.observations.estimates import Estimates
 from metaprior.formula.specification import Specification
-from metaprior.formula.syntax import callee, walk
+from metaprior.formula.syntax_tree import callee, walk
 from metaprior.model import Model
 from metaprior.priors.sources import Sources
 
@@ -18,7 +18,8 @@ def has_data_of(sources: Sources, spec: Specification) -> bool:
     """Whether the model's studies are the prior's, as its own release hashed them."""
     forms = [spec]
     if sources.first_format == 1:
-        forms += [_without_rounding(spec), _without_single_rows(spec)]
+        several_rows = tuple(g for g in spec.groups if g.count < spec.rows)
+        forms += [_without_rounding(spec), replace(spec, groups=several_rows)]
     return any(form.data_hash() == sources.data_hash for form in forms)
 
 
@@ -29,19 +30,14 @@ def _without_rounding(spec: Specification) -> Specification:
     return replace(spec, response=replace(response, variance=np.zeros(spec.rows)))
 
 
-def _without_single_rows(spec: Specification) -> Specification:
-    return replace(spec, groups=tuple(g for g in spec.groups if g.count < spec.rows))
-
-
 def mended_faults(sources: Sources, model: Model, *, same_data: bool) -> tuple[str, ...]:
     """Those that the prior's release had, and that its model meets."""
     if sources.first_format > 1:
         return ()
     spec, found = model.spec, []
     if not same_data:
-        if notes := model.data.attrs.get("notes"):
-            found.append(f"It read some files wrongly. Now: {' '.join(notes)}")
-        return tuple(found)
+        notes = model.data.attrs.get("notes")
+        return (f"It read some files wrongly. Now: {' '.join(notes)}",) if notes else ()
     if any(callee(node) in ("B", "binary") for node in walk(spec.formula.right)):
         found.append("B() gave a new study the first level's prior, whatever its own level.")
     recorded = dict(sources.priors)
