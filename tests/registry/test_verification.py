@@ -83,6 +83,13 @@ def test_an_edited_record_disagrees(tmp_path, edit, cause):
     assert not verdict["agrees"] and cause in verdict["cause"]
 
 
+def test_an_edited_unit_of_observation_disagrees(tmp_path):
+    prior = mp.Registry().model("spondylitis-placebo").fit().predict_prior()
+    prior.replace(observation_unit="units of exposure").save(tmp_path / "p.json")
+    verdict = verified(tmp_path / "p.json")
+    assert not verdict["agrees"] and "counted units of exposure" in verdict["cause"]
+
+
 def test_todays_defaults_for_rare_counts_with_moderators_verify(tmp_path):
     (tmp_path / "s.csv").write_text("e,n,arm\n0,50,a\n1,80,a\n9,60,b\n30,70,b\n")
     fit = mp.Model("p(e, n) ~ 0 + arm", mp.read_studies(tmp_path / "s.csv")).fit()

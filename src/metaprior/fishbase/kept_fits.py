@@ -4,7 +4,7 @@ Given the SDs, all else follows from one pass over the rows, so they are all tha
 """
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from io import BytesIO
 from itertools import combinations_with_replacement
 from pathlib import Path
@@ -16,16 +16,17 @@ from scipy import special
 from metaprior.common import files
 from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError
-from metaprior.inference.engines.choice import engine_for
-from metaprior.inference.integration.coordinates import posterior_at
+from metaprior.inference.integration.given_nodes import on_given_nodes
 from metaprior.model import Fit, Model
 
 THINNING_ERROR = 5e-4
 """The most that thinning was seen to move a quantile, as a share of the 95% interval."""
+TAILS = (1, 2, 3, 5)
+"""In SDs: where thinning keeps a new study's tail areas, out to well past the 95% interval."""
 
 
 @dataclass(frozen=True, eq=False)
-class Nodes:
+class KeptFit:
     sds: Floats
     weights: Floats
     few: Floats
@@ -35,19 +36,15 @@ class Nodes:
     reason: str
 
     @classmethod
-    def of(cls, fit: Fit) -> "Nodes":
+    def of(cls, fit: Fit) -> "KeptFit":
         weights = fit.posterior.node_weights
         sds, weights = fit.posterior.sds[weights > 0], weights[weights > 0]
         error = fit.posterior.error + THINNING_ERROR
-        return cls(sds, weights, _thinned(sds, weights), error, fit.method, fit.reason)
+        return cls(sds, weights, _weights_on_few_nodes(sds, weights), error, fit.method, fit.reason)
 
     def fit(self, model: Model, *, thin: bool = False) -> Fit:
-        weights = self.few if thin else self.weights
-        engine, log_weights = engine_for(model.spec), np.log(weights[weights > 0])
-        assert not isinstance(engine, str)
-        bare = posterior_at(model.spec, engine, self.sds[weights > 0], log_weights)
-        posterior = replace(
-            bare, log_weights=log_weights - bare.coefficients.log_marginal, error=self.error
+        posterior = on_given_nodes(
+            model.spec, self.sds, self.few if thin else self.weights, self.error
         )
         return Fit(model, posterior, "nuts" if self.method == "nuts" else "quadrature", self.reason)
 
@@ -60,7 +57,7 @@ class Nodes:
             files.overwrite(path, content.getvalue())
 
     @classmethod
-    def load(cls, path: Path, key: str) -> "Nodes | None":
+    def load(cls, path: Path, key: str) -> "KeptFit | None":
         """None if the file is missing or damaged, or is from other rows."""
         with (
             suppress(OSError, EOFError, ValueError, KeyError, BadZipFile),
@@ -73,7 +70,7 @@ class Nodes:
         return None
 
 
-def _thinned(sds: Floats, weights: Floats) -> Floats:
+def _weights_on_few_nodes(sds: Floats, weights: Floats) -> Floats:
     """Weights on about 100 nodes that keep the averages on which a prior depends.
 
     Those are the moments of the SDs up to the third, on a bounded scale, and the tails that the SDs
@@ -88,14 +85,8 @@ def _thinned(sds: Floats, weights: Floats) -> Floats:
         term for n in range(4) for term in combinations_with_replacement(range(len(centred)), n)
     )
     spreads = np.sqrt(np.cumsum(sds.T[::-1] ** 2, axis=0))[2:]
-    features = [
-        *(centred[list(term)].prod(axis=0) for term in terms),
-        *(
-            special.ndtr(-z * (weights @ spread) / spread)
-            for spread in spreads
-            for z in (1, 2, 3, 5)
-        ),
-    ]
+    features = [centred[list(term)].prod(axis=0) for term in terms]
+    features += [special.ndtr(-z * (weights @ sd) / sd) for sd in spreads for z in TAILS]
     root = np.sqrt(weights)
     basis = np.linalg.qr((np.array(features) * root).T).Q.T
     few = root * nnls(basis, basis @ root)[0]

@@ -34,7 +34,7 @@ def prior(
     Examples:
         >>> prior = mp.fishbase.prior("Story herring", "lm")
         >>> prior.quantity, round(prior.median())
-        ('length at maturity (total length) of Fictus marinus', 20)
+        ('length at maturity (total length) of Fictus marinus', 18)
     """
     return priors([_one(species)], trait, registry, where=where, revision=revision)[species]
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from metaprior import __version__
 from metaprior.common.arrays import Floats
-from metaprior.fishbase.kept_fits import Nodes
+from metaprior.fishbase.kept_fits import KeptFit
 from metaprior.fishbase.traits import RANKS
 from metaprior.inference.locations import NEW
 from metaprior.model import Fit, Model
@@ -29,7 +29,7 @@ class TaxonomicModel:
 
     @cached_property
     def fit(self) -> Fit:
-        return self._nodes.fit(self.model)
+        return self._kept.fit(self.model)
 
     def predict(self, fish: pd.DataFrame) -> Priors:
         """For a new study of each species. `fish` has their ranks and moderators."""
@@ -62,11 +62,11 @@ class TaxonomicModel:
         precision: Floats = 1 / variance
         species, between = spec.groups[level].codes, spec.tau(sds) ** 2
         if "source" in names:
-            source, spread = spec.groups[-1], sds[:, len(names) - 1] ** 2
+            source, spread = spec.groups[-1], spec.group_sds(sds)[:, -1] ** 2
             precision = 1 / (1 / _sums(precision, source.codes) + spread[:, None])
             species, between = species[source.first], between + spread
         precision = _sums(precision, species)
-        codes, mixtures = priors.targets.known[level], priors.mixtures
+        codes, mixtures = priors.locations.known[level], priors.mixtures
         studied = codes != NEW
         of_mean = mixtures.sds[studied] ** 2 - between[mixtures.nodes]
         own = precision[mixtures.nodes][:, codes[studied]].T
@@ -75,18 +75,18 @@ class TaxonomicModel:
 
     @cached_property
     def _thin_fit(self) -> Fit:
-        return self._nodes.fit(self.model, thin=True)
+        return self._kept.fit(self.model, thin=True)
 
     @cached_property
-    def _nodes(self) -> Nodes:
+    def _kept(self) -> KeptFit:
         sources = self.model.provenance.sources
         key = repr((__version__, sources.formula, sources.priors, sources.data_hash))
-        if self.file and (kept := Nodes.load(self.file, key)):
+        if self.file and (kept := KeptFit.load(self.file, key)):
             return kept
-        nodes = Nodes.of(self.model.fit(seed=0, progress=False))
+        kept = KeptFit.of(self.model.fit(seed=0, progress=False))
         if self.file:
-            nodes.save(self.file, key)
-        return nodes
+            kept.save(self.file, key)
+        return kept
 
 
 def each_prior(priors: Priors, quantities: list[str], notes: list[tuple[str, ...]]) -> list[Prior]:

@@ -2,9 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
-from metaprior.formula.observations.estimates import Estimates
 from metaprior.formula.specification import Specification
 from metaprior.formula.syntax_tree import callee, walk
 from metaprior.model import Model
@@ -24,10 +21,7 @@ def has_data_of(sources: Sources, spec: Specification) -> bool:
 
 
 def _without_rounding(spec: Specification) -> Specification:
-    response = spec.response
-    if not isinstance(response, Estimates) or response.resolution is None:
-        return spec
-    return replace(spec, response=replace(response, variance=np.zeros(spec.rows)))
+    return replace(spec, response=spec.response.without_rounding())
 
 
 def mended_faults(sources: Sources, model: Model, *, same_data: bool) -> tuple[str, ...]:

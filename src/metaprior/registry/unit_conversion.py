@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from metaprior.common.errors import MetapriorError, listed
-from metaprior.formula.observations.estimates import Estimates
 from metaprior.formula.observations.left_sides import read_response
 from metaprior.formula.syntax import parse
 from metaprior.registry.contents import Columns, Metadata, Row, frame_of
@@ -99,12 +98,9 @@ def _errors(
 def _standard_errors(formula: str, table: pd.DataFrame) -> np.ndarray:
     """As the model reads them, so that an error given as `cv * y` needs no conversion."""
     try:
-        response = read_response(parse(formula), table, None)
+        return read_response(parse(formula), table, None).stated_errors
     except MetapriorError:  # A new formula may name columns that were blank before.
         return np.full(len(table), np.nan)
-    if not isinstance(response, Estimates):
-        return np.full(len(table), np.nan)
-    return np.sqrt(response.variance) * np.exp(response.link.log_slope(response.y))
 
 
 def _named(table: pd.DataFrame, metadata: Metadata, roles: frozenset[str]) -> list[str]:

@@ -135,15 +135,15 @@ def _compared(prior: Prior, model: Model, *, from_file: bool) -> Verdict:
         same_data=has_data_of(sources, model.spec),
         distance=float(np.nan_to_num(moves, nan=np.finfo(float).max).max()),
         tolerance=SAMPLED if sources.method == "nuts" else EXACT,
-        false_records=_false_records(prior, fresh.sources, from_file=from_file),
+        false_records=_false_records(prior, fresh, from_file=from_file),
     )
     if verdict.agrees:
         return _with_defaults(verdict, prior, model)
     return replace(verdict, mended=mended_faults(sources, model, same_data=verdict.same_data))
 
 
-def _false_records(prior: Prior, fresh: Sources, *, from_file: bool) -> tuple[str, ...]:
-    saved, found = prior.sources, []
+def _false_records(prior: Prior, again: Prior, *, from_file: bool) -> tuple[str, ...]:
+    saved, fresh, found = prior.sources, again.sources, []
     numbers = tuple(map(str, range(1, len(fresh.studies) + 1)))
     # A table with no ids names its rows by number, and may have been saved with ids or without.
     unnamed = from_file and numbers in (saved.studies, fresh.studies)
@@ -156,7 +156,9 @@ def _false_records(prior: Prior, fresh: Sources, *, from_file: bool) -> tuple[st
     if saved.citations != fresh.citations and not from_file:
         found.append("Its citations are not those of the collection.")
     if saved.held is not None and not np.isclose(saved.held, fresh.held or 0):
-        found.append(f"It says that the studies held {saved.held:g} {saved.counted}.")
+        found.append(f"It says that the studies held {saved.held:g} {again.observation_unit}.")
+    if prior.observation_unit != again.observation_unit:
+        found.append(f"It says that the studies counted {prior.observation_unit or 'nothing'}.")
     return tuple(found)
 
 
