@@ -18,7 +18,7 @@ from metaprior.common.arrays import Floats, normalised, slices
 from metaprior.common.errors import MetapriorError, counted
 from metaprior.formula.hyperpriors import Hyperprior
 from metaprior.formula.specification import Specification
-from metaprior.formula.standardised import rank, standardised
+from metaprior.formula.standardised import independent_columns, standardised
 from metaprior.inference.engines.choice import engine_for
 from metaprior.model import Model
 from metaprior.priors.distributions.distribution import Distribution
@@ -97,17 +97,14 @@ def learn_tau(
 
 def _alone(spec: Specification, rows: np.ndarray) -> Specification | None:
     """One group's model, or None if its coefficients leave no residual."""
-    part, coefficients = spec.take(rows), list(spec.coefficients)
-    x, free = standardised(part.design.matrix)[0], 0
-    for column in range(len(coefficients)):
-        if rank(x[:, : column + 1]) > free:
-            free += 1
-        else:  # A moderator that does not vary here is part of this group's intercept.
-            coefficients[column] = Hyperprior(fixed=0.0)
-    if len(rows) <= free:
+    part = spec.take(rows)
+    x = standardised(part.design.matrix)[0]
+    free = independent_columns(x, np.ones(x.shape[1], dtype=bool))
+    if len(rows) <= free.sum():
         return None
-    response = part.response.for_terms(part.design, ())
-    return replace(part, response=response, coefficients=tuple(coefficients))
+    # A moderator that does not vary here is part of this group's intercept.
+    priors = tuple(p if free[j] else Hyperprior(fixed=0.0) for j, p in enumerate(spec.coefficients))
+    return replace(part, response=part.response.for_terms(part.design, ()), coefficients=priors)
 
 
 def _spread(part: Specification) -> float:

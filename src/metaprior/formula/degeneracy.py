@@ -6,16 +6,12 @@ from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError, counted, listed
 from metaprior.formula.design_matrix import DesignMatrix
 from metaprior.formula.groups import Group
-from metaprior.formula.standardised import rank, standardised
+from metaprior.formula.standardised import less_group_means, rank, standardised
 
 
 def within(matrix: Floats, group: Group | None) -> Floats:
     """What is left of each column once every group has a mean of its own."""
-    if group is None:
-        return matrix
-    sums = np.zeros((group.count, matrix.shape[1]))
-    np.add.at(sums, group.codes, matrix)
-    return matrix - (sums / np.bincount(group.codes)[:, None])[group.codes]
+    return matrix if group is None else less_group_means(matrix, group.codes)
 
 
 def require_distinct(design: DesignMatrix, which: np.ndarray) -> None:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metaprior.common.arrays import Floats
+from metaprior.common.arrays import Floats, Integers
 
 NEGLIGIBLE = 1e-9
 """A share of a column's variation that is no more than rounding in the arithmetic."""
@@ -49,6 +49,31 @@ def rank(matrix: Floats) -> int:
     if matrix.shape[1] < 2:
         return int(np.abs(matrix).max(initial=0) > NEGLIGIBLE)
     return int(np.linalg.matrix_rank(matrix, tol=NEGLIGIBLE * np.sqrt(len(matrix))))
+
+
+def orthonormal(matrix: Floats) -> Floats:
+    """Orthogonal columns of length 1 that span standardised columns."""
+    axes, sizes, _ = np.linalg.svd(matrix, full_matrices=False)
+    return axes[:, sizes > NEGLIGIBLE * np.sqrt(len(matrix))]
+
+
+def independent_columns(matrix: Floats, candidates: np.ndarray) -> np.ndarray:
+    """Which candidates add to the rank of the other columns and of the candidates before them."""
+    if rank(standardised(matrix)[0]) == len(candidates):
+        return candidates
+    kept = ~candidates
+    for j in np.flatnonzero(candidates):
+        before = rank(standardised(matrix[:, kept])[0])
+        kept[j] = True
+        kept[j] = rank(standardised(matrix[:, kept])[0]) > before
+    return kept & candidates
+
+
+def less_group_means(matrix: Floats, codes: Integers) -> Floats:
+    """What is left of each column once every group, coded from 0 up, has a mean of its own."""
+    sums = np.zeros((codes.max() + 1, matrix.shape[1]))
+    np.add.at(sums, codes, matrix)
+    return matrix - (sums / np.bincount(codes)[:, None])[codes]
 
 
 def combinations(matrix: Floats, chosen: np.ndarray) -> Combinations:
