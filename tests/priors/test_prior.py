@@ -160,3 +160,12 @@ def test_the_notebook_display_shows_the_intervals():
     rows = {row[0].text: row[1].text for row in page.iter("tr")}
     assert (rows["Median"], rows["95% interval"]) == ("16.0 cm", "12.1 to 19.9 cm")
     assert [label.text for label in page.iter("text")] == ["12.1", "16.0", "19.9"]
+
+
+def test_a_prior_and_its_copy_cannot_be_changed(long_t):
+    prior = long_t("logit").robustify()
+    for each in (prior, pickle.loads(pickle.dumps(prior))):
+        parts = each.distribution.parts
+        assert not any(a.flags.writeable for p in parts for a in (p.weights, *p.parameters))
+        with pytest.raises(AttributeError):
+            each.units = "cm"

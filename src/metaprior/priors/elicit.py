@@ -19,6 +19,8 @@ from metaprior.priors.prior import Prior
 SCALES_ONLY = ("HalfNormal", "HalfCauchy", "Exponential")
 MOST_MISS = 0.1
 """How far a probability may be from its statement, where no member of the family meets them all."""
+_MET = 1e-4  # A smaller miss would not show in the note that reports it.
+_ORIGIN = 100  # SciPy's differences are relative to the point, so the search runs about here.
 
 
 def elicit(
@@ -46,18 +48,22 @@ def elicit(
     holds with `probability`, by default 0.95. A tail alone is enough for a Beta or a Gamma, whose
     other parameter is then 1. `events` in `n` controls give Beta(1 + events, 1 + n - events).
     `nu` is a StudentT's degrees of freedom.
+
+    Examples:
+        >>> mp.elicit("Beta", mean=0.2, sd=0.1)
+        Prior: median 0.186, 95% interval 0.0466 to 0.428 (Beta(3, 12))
     """
     name = one_of("family to elicit called", family, (*NAMES, *SCALES_ONLY))
     points = _points(median, quantiles, interval, below, above, probability)
     mean = None if mean is None else finite("mean", mean)
-    stated, spread = len(points) + (mean is not None), sd is not None or cv is not None
-    low, high = _bounds(name)
-    for value in [*points.values(), *([] if mean is None else [mean])]:
-        if not low < value < high:
-            raise MetapriorError(
-                f"A {name} lies between {low:g} and {high:g}, so {value:g} is impossible. "
-                "Write a percentage as a share, or choose another family."
-            )
+    values = _stated_values(mean, points)
+    stated, spread = len(values), sd is not None or cv is not None
+    low, high = LOG.support if name in SCALES_ONLY else Shape.named(name).on.support
+    if impossible := [value for value in values if not low < value < high]:
+        raise MetapriorError(
+            f"A {name} lies between {low:g} and {high:g}, so {impossible[0]:g} is impossible. "
+            "Write a percentage as a share, or choose another family."
+        )
     if events is not None or n is not None:
         if name != "Beta" or stated or spread:
             raise MetapriorError(
@@ -85,8 +91,8 @@ def elicit(
     return Prior(result, units=units, quantity=quantity, notes=_misses(result, mean, points))
 
 
-def _bounds(name: str) -> tuple[float, float]:
-    return LOG.support if name in SCALES_ONLY else Shape.named(name).on.support
+def _stated_values(mean: float | None, points: dict[float, float]) -> list[float]:
+    return [*points.values()] if mean is None else [*points.values(), mean]
 
 
 def _points(
@@ -142,7 +148,7 @@ def _with_spread(
         if mean is None and cv is None:
             square = 2 * square / (1 + np.sqrt(1 + 4 * square))
         variance = np.log1p(square)
-        mu = np.log(centre) - (mean is not None) * variance / 2
+        mu = np.log(centre) if mean is None else np.log(centre) - variance / 2
         return Distribution.of(NORMAL, mu, np.sqrt(variance), scale=LOG)
     if mean is None or shape.scale is not IDENTITY:
         raise MetapriorError(
@@ -186,7 +192,7 @@ def _solved(
     from scipy.optimize import least_squares
 
     normal = special.ndtri(list(points))
-    z = shape.on.forward(np.array([*points.values(), *([] if mean is None else [mean])]))
+    z = shape.on.forward(np.array(_stated_values(mean, points)))
     unit = np.ptp(z) / max(np.ptp(normal) if mean is None else np.ptp([*normal, 0]), 0.5) or 1.0
     start = z[-1] if mean is not None else np.mean(z - unit * normal)
     extra = [np.log(nu)] if shape.family is STUDENT_T else []
@@ -207,23 +213,21 @@ def _solved(
     step = max(1e-6, 1e3 * np.spacing(abs(start)) / unit)
     tries = []
     for log_spread in (0.0, -1.5, 1.5):
-        # SciPy's differences are relative to the point, so the search runs about 100.
         found = least_squares(
-            lambda x: residuals(x - 100),
-            [100, 100 + log_spread],
-            diff_step=step / 100,
+            lambda x: residuals(x - _ORIGIN),
+            [_ORIGIN, _ORIGIN + log_spread],
+            diff_step=step / _ORIGIN,
             jac="3-point",
             xtol=1e-15,
             ftol=1e-15,
             gtol=1e-15,
             max_nfev=100,
         )
-        tries.append((round(found.cost, 11), found.x[1], member(found.x - 100)))
+        tries.append((round(found.cost, 11), found.x[1], member(found.x - _ORIGIN)))
     cost, _, best = min(tries, key=lambda one: one[:2])
     misses = np.abs(best.cdf(list(points.values())) - list(points))
-    off = mean is not None and not abs(best.moments()[0] - mean) <= MOST_MISS * np.ptp(
-        best.ppf([0.16, 0.84])
-    )
+    width = np.ptp(best.ppf([0.16, 0.84]))
+    off = mean is not None and not abs(best.moments()[0] - mean) <= MOST_MISS * width
     lone = mean is not None and len(points) == 1 and not np.ptp(z)
     if lone or off or misses.max() > MOST_MISS or (len(z) == 2 and cost > 0):
         raise MetapriorError(
@@ -237,7 +241,7 @@ def _misses(
     result: Distribution, mean: float | None, points: dict[float, float]
 ) -> tuple[str, ...]:
     got = {value: float(result.cdf(value)) for value in points.values()}
-    if len(points) + (mean is not None) <= 2 or np.allclose([*got.values()], [*points], atol=1e-4):
+    if len(_stated_values(mean, points)) <= 2 or np.allclose([*got.values()], [*points], atol=_MET):
         return ()
     missed = [f"{got[value]:.3g} below {value:g} (stated: {p:g})" for p, value in points.items()]
     return (f"This is the nearest fit to the statements. It puts {listed(missed)}.",)

@@ -154,8 +154,7 @@ def distribution_from_dict(fields: Mapping[str, Any]) -> Distribution:
     if not abs(total - 1) < 1e-9:
         raise MetapriorError(f"Its weights sum to {total:.10g}, not to 1, so it is damaged.")
     limits = (_typed(fields["tails"][key], float | None) for key in ("power", "lower", "upper"))
-    power, lower, upper = (np.inf if limit is None else limit for limit in limits)
-    return Distribution(parts, Tails(power, upper, None if lower == upper else lower))
+    return Distribution(parts, Tails.of(*(np.inf if x is None else x for x in limits)))
 
 
 def record_from_dict[T](kind: type[T], fields: Mapping[str, Any]) -> T:
@@ -215,7 +214,7 @@ def _from_rbest[P: BasePrior](document: Document, cls: type[P]) -> P:
     sd = positive("sigma", meta["sigma"][0]) if meta.get("sigma") else None
     note = "RBesT used this prior with exponential data; here its data are events in an exposure."
     return cls(
-        Distribution((part.chosen(part.weights > 0).weighing(1),)),
+        Distribution.of_part(part.chosen(part.weights > 0)),
         observation_sd=sd,
         notes=(note,) if meta.get("likelihood") == ["exp"] else (),
     )

@@ -5,17 +5,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from metaprior.common.arrays import Floats
+from metaprior.common.number_formats import figure, percent
 from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.distributions.links import IDENTITY, Link
-from metaprior.priors.distributions.text import figure
 
 CHECKED = np.array([0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975])
 FAR = 0.001
+_WORTH_SAYING = 1e-6  # Less than this on impossible values will never be drawn.
 
 
 @dataclass(frozen=True)
 class Loss:
-    """How an approximation differs from the exact prior. Print it for a sentence."""
+    """How an approximation differs from the exact prior. Print it for a sentence.
+
+    Examples:
+        >>> round(mp.Prior("Gamma(8, 2)").approximate("LogNormal", 1).loss.quantile_error, 2)
+        0.08
+    """
 
     quantile_error: float
     """The largest error of a quantile from 2.5% to 97.5%, as a share of the 95% interval's width;
@@ -31,16 +37,16 @@ class Loss:
     def __str__(self) -> str:
         width = self.exact_interval[1] - self.exact_interval[0]
         ends = [figure(end, width / 10) for end in (*self.interval, *self.exact_interval)]
+        shares = self.quantile_error, *self.tails, self.outside
+        error, lowest, highest, outside = (percent(share, fine=True) for share in shares)
         sentences = [
-            "Approximation: the largest error of a quantile from 2.5% to 97.5% is "
-            f"{_percent(self.quantile_error)} of the 95% interval's width.",
+            f"Approximation: the largest error of a quantile from 2.5% to 97.5% is {error} of the "
+            "95% interval's width.",
             "The interval is {} to {}; the exact one is {} to {}.".format(*ends),
-            "The lowest and highest 0.1% of the exact prior get {} and {}.".format(
-                *map(_percent, self.tails)
-            ),
+            f"The lowest and highest 0.1% of the exact prior get {lowest} and {highest}.",
         ]
-        if self.outside > 1e-6:
-            sentences.append(f"{_percent(self.outside)} falls on impossible values.")
+        if self.outside > _WORTH_SAYING:
+            sentences.append(f"{outside} falls on impossible values.")
         if self.hides_infinite_sd:
             sentences.append("The exact prior's tails are so heavy that its SD is infinite.")
         return " ".join(sentences)
@@ -77,9 +83,3 @@ def loss_between(
         float(short.cdf(exact.support[0]) + short.sf(exact.support[1])),
         bool(unbounded and np.isinf(exact.moments()[1]) and np.isfinite(short.moments()[1])),
     )
-
-
-def _percent(share: float) -> str:
-    if share < 1e-5:
-        return "under 0.001%"
-    return f"{100 * share:,.0f}%" if share >= 0.1 else f"{100 * share:.2g}%"

@@ -13,7 +13,10 @@ from metaprior.priors.distributions.families import NORMAL, Family
 from metaprior.priors.distributions.links import IDENTITY, LOG, Link, working_scale
 from metaprior.priors.distributions.mixture import Mixture
 
-TOLERANCE = 1e-6
+TOLERANCE = 1e-6  # A quantile's error, in SDs, is about the square of this.
+_MOST_TERMS = 2**18  # Quantiles times components that are solved at once, to bound the memory.
+_LOG_RANGE = 745  # exp(-745) is the least positive number.
+_FAR_LEVEL = 0.9999  # Above it, the upper tail keeps more digits than the CDF.
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,10 @@ class Tails:
     exponential: float = np.inf
     lower: float | None = None
 
+    @classmethod
+    def of(cls, power: float, lower: float, upper: float) -> "Tails":
+        return cls(power, upper, None if lower == upper else lower)
+
     @property
     def sides(self) -> tuple[float, float]:
         """The exponential limits of the lower and the upper tail."""
@@ -35,8 +42,12 @@ class Tails:
 
     def heavier(self, other: "Tails") -> "Tails":
         """The tails of a mixture of the two."""
-        lower, upper = map(min, self.sides, other.sides)
-        return Tails(min(self.power, other.power), upper, None if lower == upper else lower)
+        return Tails.of(min(self.power, other.power), *map(min, self.sides, other.sides))
+
+    def lightened(self, below: float, above: float) -> "Tails":
+        """The tails under a likelihood that falls like exp(below z) and exp(-above z)."""
+        power = np.inf if below and above else self.power
+        return Tails.of(power, self.sides[0] + below, self.sides[1] + above)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +62,11 @@ class Distribution:
         """One component."""
         arrays = tuple(np.array([value], dtype=float) for value in parameters)
         return cls((Mixture(family, np.ones(1), arrays, scale),))
+
+    @classmethod
+    def of_part(cls, part: Mixture) -> "Distribution":
+        """A part by itself, with all the weight."""
+        return cls((part.weighing(1),))
 
     @classmethod
     def normals(
@@ -137,8 +153,7 @@ class Distribution:
 
     @np.errstate(all="ignore")
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
-        weights = np.concatenate([part.weights for part in self.parts])
-        chosen = rng.choice(len(weights), size=count, p=weights / weights.sum())
+        chosen = rng.choice(self.size, size=count, p=self.weights / self.weights.sum())
         draws, first = rng.random(count), 0
         for part in self.parts:
             mine = (chosen >= first) & (chosen < first + len(part.weights))
@@ -150,10 +165,9 @@ class Distribution:
     @np.errstate(all="ignore")
     def moments(self) -> tuple[float, float]:
         """Mean and variance in natural units; inf where infinite, nan where undefined."""
-        weights = np.concatenate([part.weights for part in self.parts])
         means, variances = np.hstack([part.component_moments() for part in self.parts])
-        mean = float(weights @ means)
-        variance = float(weights @ (variances + (means - mean) ** 2))
+        mean = float(self.weights @ means)
+        variance = float(self.weights @ (variances + (means - mean) ** 2))
         if self.tails_scale is LOG:
             order, no_mean = self.tails.exponential, np.inf
         else:
@@ -163,15 +177,16 @@ class Distribution:
         return (mean if order > 1 else no_mean), (variance if finite else np.inf)
 
     def _solve(self, q: Floats, on: Link) -> Floats:
-        if len(q) * self.size > 2**18 and len(q) > 1:
+        if len(q) * self.size > _MOST_TERMS and len(q) > 1:
             return np.concatenate([self._solve(half, on) for half in np.array_split(q, 2)])
         first, *others = self.parts
         if first.family is NORMAL and first.scale is on and not others:
             means, sds = first.parameters
             return quantiles.solve_normals(q, first.weights, means, sds, TOLERANCE)
         own = np.hstack([part.component_quantiles(q[:, None], on) for part in self.parts])
-        own = np.clip(own, -745, 745) if on is not IDENTITY and np.isinf(own).any() else own
-        weights, far = np.concatenate([part.weights for part in self.parts]), q > 0.9999
+        if on is not IDENTITY and np.isinf(own).any():
+            own = np.clip(own, -_LOG_RANGE, _LOG_RANGE)
+        far = q > _FAR_LEVEL
 
         def probit_and_slope(z: Floats) -> tuple[Floats, Floats]:
             probit = special.ndtri(self.cdf(z, on))
@@ -179,4 +194,4 @@ class Distribution:
                 probit[far] = -special.ndtri(self.sf(z[far], on))
             return probit, np.exp(self.logpdf(z, on) - NORMAL.logpdf(probit, 0.0, 1.0))
 
-        return quantiles.solve(q, own, weights, probit_and_slope, TOLERANCE)
+        return quantiles.solve(q, own, self.weights, probit_and_slope, TOLERANCE)

@@ -5,14 +5,14 @@ Every function broadcasts over arrays of parameters, and is called only inside t
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from types import MappingProxyType
 
 import numpy as np
 from scipy import special
 
 from metaprior.common.arrays import LOG_2PI, Floats
-from metaprior.common.errors import MetapriorError, suggestion
+from metaprior.common.errors import MetapriorError
 from metaprior.priors.distributions.links import LOG, LOGIT, Link
 
 type Function = Callable[..., Floats]
@@ -36,7 +36,7 @@ class Family:
     ppf: Function = _improper
     moments: Callable[..., tuple[Floats, Floats]] = lambda *p: (_improper(), _improper())
     """Mean and variance, valid for orders below `tail`."""
-    tail: Callable[..., float | Floats] = field(default=lambda *_: np.inf)
+    tail: Callable[..., float | Floats] = lambda *_: np.inf
     """The `a` of a density that falls like x^-(a + 1)."""
     linked: tuple[Link, Function] | None = None
     """A link and the log density on its scale, for mass too near a bound for x to resolve."""
@@ -192,6 +192,4 @@ FAMILIES = MappingProxyType(
 
 
 def family_named(name: str) -> Family:
-    if name not in FAMILIES:
-        raise MetapriorError(f"There is no distribution {name!r}. {suggestion(name, FAMILIES)}")
     return FAMILIES[name]

@@ -14,8 +14,11 @@ KERNEL_WIDTH = 0.8
 """A kernel's SD in grid steps. Narrower kernels ripple; wider ones need a finer grid."""
 NEGLIGIBLE = 1e-16
 """The mass that may be left out of each tail."""
-_UNEVEN_WIDTH = 1.0
-_MOST_KERNELS = 4000
+_MOST_KERNELS = 4000  # Their weights come from a dense system of this size.
+_CLOSENESS = 0.4 * 0.7 ** np.arange(9)  # The gaps that are tried in turn, in local SDs.
+_CDF_ERROR = 3e-8  # A little above the panels' own tolerance.
+_GROWTH = 0.3  # How fast the gaps widen with distance from a bend. Faster, and the sum ripples.
+_FAINT = 1e-11  # A mass below this share of the largest is lost in the solution's rounding.
 _TOO_ROUGH = "This prior has too many sharp peaks to work with exactly. Approximate it first."
 
 
@@ -40,8 +43,8 @@ def fine_normals(
 ) -> tuple[Floats, Floats, Floats]:
     """Weights, means and SDs of kernels for a density of any shape, which `panels` integrate.
 
-    The kernels crowd where the log density bends and spread out along its tails. They are drawn
-    closer until their distribution function agrees with the panels'.
+    The kernels crowd where the log density bends and spread out along its tails, each as wide as
+    its gap. They are drawn closer until their distribution function agrees with the panels'.
     """
     shares = panels.shares.ravel()
     live = (np.cumsum(shares) > NEGLIGIBLE) & (np.cumsum(shares[::-1])[::-1] > NEGLIGIBLE)
@@ -57,14 +60,13 @@ def fine_normals(
     below = np.cumsum(panels.shares.sum(axis=1))
     # In natural units, a kernel that is wide on a link scale has a long tail of its own.
     widest = np.inf if on is IDENTITY else max(1.0, (ends[1] - ends[0]) / 300)
-    for closeness in 0.4 * 0.7 ** np.arange(9):
-        means, gaps = _spaced(*ends, z[known], bend[known] ** -0.5, closeness, widest)
-        sds = _UNEVEN_WIDTH * gaps
-        logs = log_density(means) + np.log(gaps)
-        kernels = np.exp(-0.5 * ((means[:, None] - means) / sds) ** 2) * gaps[:, None] / gaps
+    for closeness in _CLOSENESS:
+        means, sds = _spaced(*ends, z[known], bend[known] ** -0.5, closeness, widest)
+        logs = log_density(means) + np.log(sds)
+        kernels = np.exp(-0.5 * ((means[:, None] - means) / sds) ** 2) * sds[:, None] / sds
         weights = _deconvolved(kernels, np.exp(logs - logs.max()))
         miss = special.ndtr((panels.high[:, None] - means) / sds) @ weights - below
-        if np.abs(miss).max() < 3e-8 + 1e-15 * (abs(logs.max()) + np.abs(means / sds).max()):
+        if np.abs(miss).max() < _CDF_ERROR + 1e-15 * (abs(logs.max()) + np.abs(means / sds).max()):
             return weights[weights > 0], means[weights > 0], sds[weights > 0]
     raise ConvergenceError(_TOO_ROUGH)
 
@@ -72,7 +74,7 @@ def fine_normals(
 def _deconvolved(kernels: Floats, masses: Floats) -> Floats:
     weights = np.linalg.solve(kernels, masses)
     # The solution rings faintly all along the tails, so there it is rebuilt from local ratios.
-    faint = (masses < 1e-11) | (weights <= 0)
+    faint = (masses < _FAINT) | (weights <= 0)
     weights[faint] = masses[faint] / np.sqrt(2 * np.pi)
     for _ in range(8):
         weights[faint] *= masses[faint] / np.maximum(kernels[faint] @ weights, 1e-300)
@@ -87,7 +89,7 @@ def _spaced(
     while points[-1] < stop:
         if len(points) > _MOST_KERNELS:
             raise ConvergenceError(_TOO_ROUGH)
-        squares = widths**2 + (0.3 * (points[-1] - centres)) ** 2
+        squares = widths**2 + (_GROWTH * (points[-1] - centres)) ** 2
         least = squares.min()
         soft = (least / squares) ** 3
         gaps.append((soft.sum() / (soft @ squares) / closeness**2 + widest**-2) ** -0.5)

@@ -53,6 +53,8 @@ CLOGLOG = Link(
     lambda z: z - _exp(z),
 )
 
+_TINY_LOG = -40  # Below it, a probability equals its hazard to the last digit.
+
 LINKS = MappingProxyType({link.name: link for link in (IDENTITY, LOG, LOGIT, PROBIT, CLOGLOG)})
 
 
@@ -80,7 +82,7 @@ def log_shares(link: Link, z: Floats) -> tuple[Floats, Floats]:
         return special.log_ndtr(z), special.log_ndtr(-z)
     x = link.inverse(z)
     if link is CLOGLOG:
-        return np.where(z < -40, z, np.log(x)), -_exp(z)
+        return np.where(z < _TINY_LOG, z, np.log(x)), -_exp(z)
     return (z if link is LOG else np.log(x)), np.log1p(-x)
 
 

@@ -2,17 +2,27 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
-from metaprior.common.arrays import Floats, log_sum_exp, slices
-from metaprior.priors.distributions.families import NORMAL, Family, Function
+from metaprior.common.arrays import Floats, log_sum_exp, read_only, slices
+from metaprior.priors.distributions.families import (
+    BETA,
+    EXPONENTIAL,
+    GAMMA,
+    NORMAL,
+    UNIFORM,
+    Family,
+    Function,
+)
 from metaprior.priors.distributions.links import IDENTITY, LOG, Link, working_scale
 
 FEW = 12
 """Up to this many components are read and exported one by one; more stand for a smooth whole."""
+_WIDE_STEP = 0.3  # On the link scale. Nodes further apart than this step over the link's bend.
+_BLOCK = 2**14  # Terms at a time: a log sum makes several copies, which should stay in the cache.
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +37,15 @@ class Mixture:
     weights: Floats
     parameters: tuple[Floats, ...]
     scale: Link = IDENTITY
+
+    def __post_init__(self) -> None:
+        vars(self).update(
+            weights=read_only(self.weights), parameters=tuple(map(read_only, self.parameters))
+        )
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        """A copy goes through the constructor, so that it is read-only too."""
+        return Mixture, (self.family, self.weights, self.parameters, self.scale)
 
     @property
     def name(self) -> str:
@@ -47,8 +66,23 @@ class Mixture:
     def working_scale(self) -> Link:
         return working_scale(self.scale, self.support)
 
-    def chosen(self, which: Any) -> "Mixture":
+    @property
+    def tail_order(self) -> float:
+        """On its own scale, the moments below this order are finite."""
+        return float(np.min(self.family.tail(*self.parameters)))
+
+    def conjugate_form(self) -> "Mixture":
+        """As a Beta or a Gamma, if it is one by another name."""
+        ones, own = np.ones_like(self.weights), self.parameters
+        if self.family is EXPONENTIAL:
+            return replace(self, family=GAMMA, parameters=(ones, *own))
+        if self.family is UNIFORM and not own[0].any() and (own[1] == 1).all():
+            return replace(self, family=BETA, parameters=(ones, ones))
+        return self
+
+    def chosen(self, which: ArrayLike) -> "Mixture":
         """The components at these places, with their weights as they are."""
+        which = np.asarray(which)
         parameters = tuple(values[which] for values in self.parameters)
         return replace(self, weights=self.weights[which], parameters=parameters)
 
@@ -100,9 +134,9 @@ class Mixture:
         values = self.scale.inverse(own)
         mean = weights @ values
         variance = weights @ (values - mean) ** 2
-        # A wide component steps over the link's bend, so there the link sets the nodes:
+        # For a wide component the link sets the nodes:
         # E[x^r] is the integral of r x^(r - 1) P(X > x).
-        wide = own[81] - own[80] > 0.3
+        wide = own[len(z) // 2 + 1] - own[len(z) // 2] > _WIDE_STEP
         z = np.arange(-60, 40, 0.25)[:, None]
         mass = 0.25 * np.exp(self.scale.log_slope(z))
         mass = mass * self.family.sf(z, *(p[wide] for p in self.parameters))
@@ -120,7 +154,7 @@ class Mixture:
         if len(log_weights) == 1:
             return function(own, *(values[0] for values in self.parameters)) + log_weights[0]
         total = np.empty(len(own))
-        for part in slices(len(own), len(log_weights), 2**14):
+        for part in slices(len(own), len(log_weights), _BLOCK):
             terms = function(own[part, None], *self.parameters) + log_weights
             total[part] = log_sum_exp(terms)
         return total

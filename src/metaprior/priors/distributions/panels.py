@@ -12,8 +12,10 @@ from metaprior.priors.distributions.families import NORMAL, UNIFORM
 from metaprior.priors.distributions.links import Link
 from metaprior.priors.distributions.mixture import Mixture
 
-ORDER = 12
-MOST_PANELS = 20_000
+ORDER = 12  # Nodes in a panel.
+MOST_PANELS = 20_000  # An integral that needs more is taken to diverge.
+_WIDEST = 1e150  # So is one that needs a wider panel, whose square would soon overflow.
+_ROUNDING = 2e-15  # About ten units in the last place.
 NODES, WEIGHTS = legendre.leggauss(ORDER)
 _VALUES = legendre.legvander(NODES, ORDER - 1)
 _TO_SERIES = np.linalg.inv(_VALUES)
@@ -126,7 +128,7 @@ def integrate(
     z, logs = np.empty((2, 0, ORDER))
     starts, ends = edges[:-1], edges[1:]
     while len(starts):
-        if len(low) > MOST_PANELS + len(edges) or not np.abs(ends - starts).max() < 1e150:
+        if len(low) > MOST_PANELS + len(edges) or not np.abs(ends - starts).max() < _WIDEST:
             raise Divergent("An integral over this prior does not settle. Approximate it first.")
         nodes = (starts + ends)[:, None] / 2 + (ends - starts)[:, None] / 2 * NODES
         values = log_integrand(nodes)
@@ -140,7 +142,7 @@ def integrate(
         masses = heights @ WEIGHTS * width / 2
         error = roughness(heights) * width / 2
         # No split can remove the rounding of z or of the logs.
-        rounding = 2e-15 * (np.abs(z).max(axis=1) / width + abs(top))
+        rounding = _ROUNDING * (np.abs(z).max(axis=1) / width + abs(top))
         split = (error > tolerance * masses.sum()) & (error > 8 * rounding * masses)
         middle = (low[split] + high[split]) / 2
         starts, ends = np.append(low[split], middle), np.append(middle, high[split])

@@ -54,8 +54,7 @@ def pieces_of(distribution: Distribution, link: Link) -> list[np.ndarray]:
 
 def mixes_heavy_tails(distribution: Distribution) -> bool:
     """Whether a mixture has a component like Student's t, which sags by itself if followed far."""
-    powers = (np.min(part.family.tail(*part.parameters)) for part in distribution.parts)
-    return distribution.size > 1 and bool(np.isfinite(min(powers)))
+    return distribution.size > 1 and any(part.tail_order < np.inf for part in distribution.parts)
 
 
 def piece(distribution: Distribution, mask: np.ndarray) -> Distribution:

@@ -9,6 +9,8 @@ from metaprior.common.arrays import Floats
 
 # Nearly every quantile is solved in fewer steps than this.
 _PATIENCE = 24
+_MOST_STEPS = 200  # Enough for bisection alone to close any bracket.
+_CYCLE = 8  # A bisection once in so many steps breaks any cycle between two modes.
 
 
 @np.errstate(all="ignore")
@@ -26,15 +28,14 @@ def solve(
     target = special.ndtri(q)
     low, high, x = own.min(axis=-1), own.max(axis=-1), np.vecdot(own, weights)
     solved = np.zeros(x.shape, dtype=bool)
-    for attempt in range(200):
+    for attempt in range(_MOST_STEPS):
         probit, slope = probit_and_slope(x)
         miss = probit - target
         low, high = np.where(miss < 0, x, low), np.where(miss > 0, x, high)
         newton, close = x - miss / slope, np.abs(miss) < tolerance
         if (close & (newton >= low) & (newton <= high) | solved).all():
             return np.where(solved, x, newton)
-        # An occasional bisection breaks any cycle between two modes.
-        good = (newton >= low) & (newton <= high) & (close | (attempt % 8 != 7))
+        good = (newton >= low) & (newton <= high) & (close | ((attempt + 1) % _CYCLE != 0))
         middle = (low + high) / 2 if attempt < _PATIENCE else _middle_by_size(low, high)
         previous, x = x, np.where(good, newton, np.where(close, x, middle))
         # What is solved stays as it is, so no quantile depends on the others that were asked for.

@@ -25,6 +25,7 @@ from metaprior.priors.distributions.links import IDENTITY, LINKS, Link
 from metaprior.priors.distributions.mixture import Mixture
 
 MOST_CHARACTERS = 20_000
+MOST_SHOWN = 6  # The text of more components would not fit in two lines.
 # Weights typed to three decimals, such as three times 0.333, count as summing to one.
 WEIGHT_ROUNDING = 2e-3
 
@@ -129,7 +130,7 @@ def written(distribution: Distribution, digits: int | None = 4) -> str:
 
 def described(distribution: Distribution) -> str:
     """The text of a short mixture, or the kind and size of a long one."""
-    if distribution.size <= 6:
+    if distribution.size <= MOST_SHOWN:
         return written(distribution)
     names = " and ".join(dict.fromkeys(part.name for part in distribution.parts))
     return f"a mixture of {distribution.size:,} {names} components"

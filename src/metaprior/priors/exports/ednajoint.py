@@ -3,7 +3,6 @@
 import numpy as np
 from scipy import special
 
-from metaprior.common.arguments import one_of
 from metaprior.common.errors import MetapriorError
 from metaprior.common.number_formats import figure
 from metaprior.priors.base import BasePrior
@@ -11,7 +10,7 @@ from metaprior.priors.distributions.approximation_error import loss_between
 from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.distributions.families import NORMAL
 from metaprior.priors.distributions.links import LOG, LOGIT
-from metaprior.priors.exports.parameters import Parameter, chosen
+from metaprior.priors.exports.parameters import Parameter, chosen, named_among
 from metaprior.priors.exports.shortening import as_one
 from metaprior.priors.exports.writing import heading, r_vector
 from metaprior.priors.operations.observation_unit import all_gamma
@@ -24,9 +23,7 @@ PHI = Parameter("phi", "the overdispersion of counts", r"(over)?dispersion")
 
 
 def ednajoint(prior: BasePrior, name: str | None) -> list[str]:
-    by_name = {"p10": P10, "phi": PHI}
-    named = by_name[one_of("eDNAjoint parameter", name, by_name)] if name else None
-    wanted = chosen("eDNAjoint", prior, named, (P10, PHI))
+    wanted = chosen("eDNAjoint", prior, named_among("eDNAjoint", name, (P10, PHI)), (P10, PHI))
     parameter = wanted[0] if len(wanted) == 1 else _by_range(prior)
     return _p10(prior) if parameter is P10 else _phi(prior)
 

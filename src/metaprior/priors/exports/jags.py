@@ -6,6 +6,7 @@ from types import MappingProxyType
 import numpy as np
 
 from metaprior.priors.base import BasePrior
+from metaprior.priors.distributions.families import INVERSE_GAMMA
 from metaprior.priors.distributions.mixture import Mixture
 from metaprior.priors.exports.shortening import for_export
 from metaprior.priors.exports.writing import heading, number, r_vector
@@ -57,11 +58,9 @@ def _statements(part: Mixture, node: str, prefix: str) -> list[str]:
         lines += [f"{v} <- {r_vector(*c)}" for v, c in zip(vectors, columns, strict=True)]
         arguments = [f"{vector}[{prefix}_pick]" for vector in vectors]
     call = template.format(*arguments)
-    inverse = (
-        "1 / {}" if part.name == "InverseGamma" else None if direct else INVERSES[part.scale.name]
-    )
-    if inverse is None:
+    if direct and part.family is not INVERSE_GAMMA:
         return [*lines, f"{node} ~ {call}"]
+    inverse = "1 / {}" if part.family is INVERSE_GAMMA else INVERSES[part.scale.name]
     return [*lines, f"{prefix}_raw ~ {call}", f"{node} <- {inverse.format(f'{prefix}_raw')}"]
 
 

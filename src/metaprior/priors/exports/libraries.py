@@ -60,10 +60,9 @@ def to_preliz(prior: BasePrior) -> Any:
     short, loss = for_export(prior) if known else for_export(prior, conjugate_shape(prior))
     if loss:
         warnings.warn(str(loss), stacklevel=3)
-    weights = np.concatenate([part.weights for part in short.parts])
     components = [
         getattr(preliz, part.name)(**dict(zip(part.family.parameters, values, strict=True)))
         for part in short.parts
         for values in zip(*part.parameters, strict=True)
     ]
-    return components[0] if short.size == 1 else preliz.Mixture(components, weights)
+    return components[0] if short.size == 1 else preliz.Mixture(components, short.weights)

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 
+from metaprior.common.arguments import one_of
 from metaprior.common.errors import MetapriorError
 from metaprior.priors.base import BasePrior
 
@@ -25,22 +26,7 @@ KINDS_OF_UNITS = MappingProxyType(
     }
 )
 # Words of a label that only say that it holds results.
-FILLERS = frozenset(
-    {
-        "y",
-        "yi",
-        "x",
-        "theta",
-        "value",
-        "values",
-        "estimate",
-        "est",
-        "mean",
-        "median",
-        "hat",
-        "prior",
-    }
-)
+FILLER = re.compile("y|yi|x|theta|values?|estimate|est|mean|median|hat|prior")
 # Quantities that studies often report, and that none of these programs takes. A log is one.
 FOREIGN = re.compile(
     r"\b(log|ln|logit|new estimate|lm|l50|linf|loo|lmax|length|size|height|weight|mass|tm|tmax|age|"
@@ -60,10 +46,14 @@ class Parameter:
     """Their kind; None for any."""
 
     def is_called(self, label: str) -> bool:
-        symbol = _words(re.split(r" (?:of|for) ", label)[0]).split()
-        if [word for word in symbol if word not in FILLERS] == [self.name.casefold()]:
+        if _telling_words(re.split(r" (?:of|for) ", label)[0]) == [self.name.casefold()]:
             return True
         return bool(self.words and re.search(rf"\b({self.words})\b", label))
+
+
+def named_among(program: str, name: str | None, known: Sequence[Parameter]) -> Parameter | None:
+    by_name = {parameter.name: parameter for parameter in known}
+    return by_name[one_of(f"{program} parameter", name, by_name)] if name else None
 
 
 def chosen(
@@ -74,7 +64,7 @@ def chosen(
     meant = [p for p in known if label == _words(p.meaning)]
     if not meant and not FOREIGN.search(label):
         meant = [p for p in known if p.is_called(label)]
-    silent = set(label.split()) <= FILLERS
+    silent = not _telling_words(label)
     # A column's name is often a private code, so one that we do not know rules nothing out.
     coded = _is_column(prior) and not FOREIGN.search(label)
     if not meant and named and (silent or coded):
@@ -93,6 +83,10 @@ def chosen(
 
 def _words(text: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", text.casefold()))
+
+
+def _telling_words(label: str) -> list[str]:
+    return [word for word in _words(label).split() if not FILLER.fullmatch(word)]
 
 
 def _kind(units: str | None) -> str | None:

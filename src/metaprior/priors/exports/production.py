@@ -4,10 +4,9 @@ import re
 
 import numpy as np
 
-from metaprior.common.arguments import one_of
 from metaprior.common.errors import MetapriorError, listed, suggestion
 from metaprior.priors.base import BasePrior
-from metaprior.priors.exports.parameters import MASS, PER_YEAR, Parameter, chosen
+from metaprior.priors.exports.parameters import MASS, PER_YEAR, Parameter, chosen, named_among
 from metaprior.priors.exports.shortening import as_one
 from metaprior.priors.exports.writing import heading, r_vector
 
@@ -52,12 +51,13 @@ SPICT_NORMAL = (
     Parameter("mu", "the coefficient of a covariate of productivity", r"covariate|slope", None),
 )
 SPICT = SPICT_LOGNORMAL + SPICT_IN_A_YEAR + SPICT_NORMAL
+_ABOUT_THE_YEAR = (
+    "Then comes the year. SPiCT drops the prior with only a warning if the model has no such time."
+)
 
 
 def jabba(prior: BasePrior, name: str | None) -> list[str]:
-    by_name = {parameter.name: parameter for parameter in JABBA}
-    named = by_name[one_of("JABBA parameter", name, by_name)] if name else None
-    wanted = chosen("JABBA", prior, named, JABBA)
+    wanted = chosen("JABBA", prior, named_among("JABBA", name, JABBA), JABBA)
     (mu, sigma), loss = as_one(prior, "LogNormal")
     with np.errstate(over="ignore"):
         median, cv = np.exp(mu), np.sqrt(np.expm1(sigma**2))
@@ -88,10 +88,7 @@ def spict(prior: BasePrior, name: str | None) -> list[str]:
     remarks = (
         f"This is {parameter.meaning}: the mean and SD of {'its value' if normal else 'its log'}, "
         "and 1 to switch the prior on.",
-        "Then comes the year. SPiCT drops the prior with only a warning if the model has no such "
-        "time."
-        if year
-        else "",
+        _ABOUT_THE_YEAR if year else "",
         "It is in the units of the catches." if parameter.units == MASS else "",
         "For another parameter, export again with its name." if others else "",
     )

@@ -12,7 +12,6 @@ from metaprior.priors.operations.approximation import (
     shortened,
     written_in,
 )
-from metaprior.priors.operations.likelihoods import standard
 
 # Generated code is not typed by hand, so it can afford more components than `approximate` gives.
 TOLERANCE = 0.003
@@ -26,9 +25,9 @@ def for_export(prior: BasePrior, shape: Shape | None = None) -> Short:
     exact, link = prior.distribution, prior.scale
     parts, changed = [], False
     for part in exact.parts:
-        part = standard(part) if shape else part
+        part = part.conjugate_form() if shape else part
         if len(part.weights) > FEW or (shape and part.name != shape.name):
-            alone = Distribution((part.weighing(1),))
+            alone = Distribution.of_part(part)
             short, _ = shortened(
                 alone, shape or normal_shape(part.working_scale), link, None, TOLERANCE
             )

@@ -105,9 +105,10 @@ def _terms(part: Mixture, on: Link, bounds: Bounds) -> list[str]:
     own, jacobian, natural = "x", "", LINKS[on.name][1].format("x")
     if part.scale is not on:
         own = LINKS[part.scale.name][0].format(natural)
-        slopes = ("+", on, "x"), ("-", part.scale, own)
-        for sign, link, z in slopes:
-            jacobian += "" if link is IDENTITY else f" {sign} {LINKS[link.name][2].format(z)}"
+        if on is not IDENTITY:
+            jacobian += f" + {LINKS[on.name][2].format('x')}"
+        if part.scale is not IDENTITY:
+            jacobian += f" - {LINKS[part.scale.name][2].format(own)}"
     # Stan rejects a value outside a density's support, where another component may still hold it.
     limits = zip("><", part.support, bounds, strict=True)
     inside = " && ".join(f"{natural} {op} {_real(end)}" for op, end, most in limits if end != most)

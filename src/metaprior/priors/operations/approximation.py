@@ -25,8 +25,7 @@ from metaprior.priors.distributions.links import IDENTITY, LOGIT, Link
 from metaprior.priors.distributions.location_scale import Shape
 from metaprior.priors.distributions.mixture import FEW
 from metaprior.priors.distributions.panels import integrate
-from metaprior.priors.operations.fitting import Target, fits
-from metaprior.priors.operations.likelihoods import standard
+from metaprior.priors.operations.fitting import DensityAtNodes, fits
 from metaprior.priors.operations.observation_unit import unit_of
 from metaprior.priors.operations.recording import after_step
 from metaprior.priors.sources import EXPOSURE, PATIENTS
@@ -39,7 +38,7 @@ _FAR = np.isin(_LEVELS, [FAR, *CHECKED, 1 - FAR])
 _REACH = 8
 # One distribution cannot follow a heavy tail, and trying to would spoil its 95% interval.
 _SINGLE_REACH = 2
-LEAST_HELD = 0.92
+LEAST_COVERAGE = 0.92
 """A fit is overconfident if its 95% interval holds less of the exact prior than this."""
 
 
@@ -73,7 +72,7 @@ def normal_shape(link: Link) -> Shape:
 
 def written_in(distribution: Distribution, shape: Shape) -> Distribution | None:
     """The distribution as one mixture of `shape`, if it is just that."""
-    parts = text.joined([standard(part) for part in distribution.parts])
+    parts = text.joined([part.conjugate_form() for part in distribution.parts])
     same = len(parts) == 1 and parts[0].name == shape.name
     return Distribution(parts) if same and distribution.size <= FEW else None
 
@@ -100,8 +99,8 @@ def shortened(
     error, best = min(tried, key=lambda pair: pair[0])
     if count and error > tolerance:
         # Where none fits, an error in natural units would favour one that drops the lower tail.
-        best = min(tried, key=lambda pair: (_held(exact, pair[1]) < LEAST_HELD, pair[0]))[1]
-        if count == 1 and shape.family is not STUDENT_T and _held(exact, best) < LEAST_HELD:
+        best = min(tried, key=lambda pair: (_coverage(exact, pair[1]) < LEAST_COVERAGE, pair[0]))[1]
+        if count == 1 and shape.family is not STUDENT_T and _coverage(exact, best) < LEAST_COVERAGE:
             return calibrated(exact, shape, link)
     return best, loss_between(exact, best, link, quantiles[_FAR])
 
@@ -116,14 +115,14 @@ def calibrated(exact: Distribution, shape: Shape, link: Link) -> tuple[Distribut
         return Distribution((shape.mixture(weights, terms + np.array([[centre], [by]])),))
 
     def holds(by: float) -> bool:
-        return _held(exact, widened(by)) >= 0.95 - 1e-6
+        return _coverage(exact, widened(by)) >= 0.95 - 1e-6
 
     steps = np.arange(0, 2, 1e-4)
     one = widened(steps[bisect_left(steps, True, hi=len(steps) - 1, key=holds)])
     return one, loss_between(exact, one, link, quantiles[_FAR])
 
 
-def _held(exact: Distribution, short: Distribution) -> float:
+def _coverage(exact: Distribution, short: Distribution) -> float:
     """The share of the exact prior that lies in the short one's 95% interval."""
     on = short.working_scale
     return float(np.ptp(exact.cdf(short.ppf(CHECKED[[0, -1]], on), on)))
@@ -147,7 +146,7 @@ def _fitted(exact: Distribution, shape: Shape, quantiles: Floats) -> Iterator[Di
 @np.errstate(all="ignore")
 def _target(
     exact: Distribution, shape: Shape, quantiles: Floats, reach: float
-) -> tuple[Target, float]:
+) -> tuple[DensityAtNodes, float]:
     own, on = exact.working_scale, shape.on
     z = quantiles if own is on else on.forward(own.inverse(quantiles))
     usable = np.abs(z) < (700 if shape.family.linked else 1e150)
@@ -165,7 +164,7 @@ def _target(
     # Differences in the location need digits, which a prior that is far from 0 would use up.
     centre = 0.0 if shape.family.linked else float(median)
     edges = edges - centre
-    return Target(shape, panels.z.ravel() - centre, edges[[0, -1]], masses, edges), centre
+    return DensityAtNodes(shape, panels.z.ravel() - centre, edges[[0, -1]], masses, edges), centre
 
 
 def _unfit(exact: Distribution, shape: Shape) -> MetapriorError:

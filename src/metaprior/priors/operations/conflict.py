@@ -4,26 +4,27 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from metaprior.common.arrays import normalised
 from metaprior.priors.base import BasePrior
 from metaprior.priors.distributions.distribution import Distribution
-from metaprior.priors.distributions.families import NORMAL
 from metaprior.priors.distributions.links import Link
 from metaprior.priors.distributions.mixture import FEW, Mixture
-from metaprior.priors.distributions.panels import density_of, edges_for, integrate
-from metaprior.priors.operations.likelihoods import Binomial, Estimate, Likelihood, likelihood_of
-from metaprior.priors.operations.predictive import PredictedCounts
+from metaprior.priors.operations.likelihoods import likelihood_of
 from metaprior.priors.operations.updating import log_evidence
 
-SMALL_TAIL = 0.025
-LARGE_FALL = 10
+SMALL_TAIL = 0.025  # Outside the prior-predictive 95% interval.
+LARGE_FALL = 10  # A vague part widens that interval, so a conflict then shows in the weights.
 
 
 @dataclass(frozen=True, repr=False)
 class Conflict:
-    """True where the tail is below 0.025 or the informative weight falls tenfold."""
+    """True where the tail is below 0.025 or the informative weight falls tenfold.
+
+    Examples:
+        >>> round(mp.Prior("Beta(2, 8)").conflict(events=15, n=20).tail_probability, 4)
+        0.0021
+    """
 
     conflict: bool
     tail_probability: float
@@ -42,7 +43,7 @@ class Conflict:
 
 def conflict(prior: BasePrior, data: Mapping[str, float]) -> Conflict:
     likelihood = likelihood_of(prior, data)
-    below, above = _tails(prior, likelihood)
+    below, above = likelihood.tail_probabilities(prior.distribution)
     tail, side = (below, "low") if below <= above else (above, "high")
     groups = [group for part in prior.distribution.parts for group in _groups(part)]
     before = after = np.array([group.weight for group in groups])
@@ -64,37 +65,10 @@ def conflict(prior: BasePrior, data: Mapping[str, float]) -> Conflict:
     return Conflict(bool(found), tail, tuple(after.tolist()), tuple(before.tolist()), message)
 
 
-def _tails(prior: BasePrior, data: Likelihood) -> tuple[float, float]:
-    if isinstance(data, Estimate):
-        below, above = np.sum([_estimate_tails(p, data) for p in prior.distribution.parts], axis=0)
-        return float(below), float(above)
-    counts = (
-        PredictedCounts(prior, data.n)
-        if isinstance(data, Binomial)
-        else PredictedCounts(prior, None, data.exposure)
-    )
-    return float(counts.cdf(data.events)), float(counts.sf(data.events - 1))
-
-
-@np.errstate(all="ignore")
-def _estimate_tails(part: Mixture, data: Estimate) -> tuple[float, float]:
-    """A part's share of the probability of a lower estimate, and of a higher one."""
-    if part.family is NORMAL and part.scale is data.link:
-        weights, (true, sds) = part.weights, part.parameters
-    else:
-        on = part.working_scale
-        centres, widths = data.landmarks(on)
-        panels = integrate(density_of(part, on), edges_for([part], on, (centres, widths / 3)))
-        weights = panels.shares.ravel() * part.weight
-        true, sds = data.own(panels.z.ravel(), on), np.zeros(1)
-    scores = (data.value - true) / np.hypot(sds, data.se)
-    return float(special.ndtr(scores) @ weights), float(special.ndtr(-scores) @ weights)
-
-
 def _groups(part: Mixture) -> list[Mixture]:
     size = len(part.weights)
     return [part] if size > FEW else [part.chosen([place]) for place in range(size)]
 
 
 def _width(group: Mixture, link: Link) -> float:
-    return float(np.ptp(Distribution((group.weighing(1),)).ppf([0.1, 0.9], link)))
+    return float(np.ptp(Distribution.of_part(group).ppf([0.1, 0.9], link)))

@@ -26,10 +26,11 @@ from metaprior.priors.distributions.links import (
 )
 from metaprior.priors.distributions.mixture import FEW, Mixture
 from metaprior.priors.distributions.panels import Divergent, Panels, edges_for, integrate, slopes
-from metaprior.priors.operations.likelihoods import standard
 
 # A long mixture stands for its continuous prior only out to about this much of each tail.
 TRUSTED_TAIL = 1e-9
+MOST_UNTRUSTED = 0.05  # The share of the integral that may come from beyond that.
+MOST_PAIRED = 4 * FEW  # The exact form takes every pair of components.
 # Where its log density is below this, it has only the bare tails of its last components. One
 # observation tells so little there that they would otherwise outweigh all the rest.
 LEAST_LOG_DENSITY = -70
@@ -44,12 +45,12 @@ def density_at_bounds(distribution: Distribution, link: Link) -> float:
 
 def elir(distribution: Distribution, link: Link, natural: bool) -> float:
     """In patients for the logit link and in exposure for log; on that scale unless `natural`."""
-    parts = text.joined([standard(part) for part in distribution.parts])
+    parts = text.joined([part.conjugate_form() for part in distribution.parts])
     sides, at_bounds = (2 if link is LOGIT else 1), density_at_bounds(distribution, link)
     conjugate = len(parts) == 1 and parts[0].family is (BETA if link is LOGIT else GAMMA)
     if at_bounds == np.inf and (natural or not conjugate):
         raise _diverges("its density is infinite at a bound")
-    if conjugate and distribution.size <= 4 * FEW:
+    if conjugate and distribution.size <= MOST_PAIRED:
         size = _conjugate_elir(parts[0], link)
     else:
         if min(distribution.tails.sides[:sides]) < 1 or any(map(_piles_up, parts)):
@@ -58,10 +59,13 @@ def elir(distribution: Distribution, link: Link, natural: bool) -> float:
                 "or cloglog link does"
             )
         on = distribution.working_scale if link is LOGIT else LOG
-        size = 2 * (link is LOGIT) + _mean_square_score(
+        size = _mean_square_score(
             distribution, on, IDENTITY, lambda z: np.sum(log_shares(on, z)[:sides], axis=0)
         )
-    size -= at_bounds if natural else 0
+        if link is LOGIT:
+            size += 2
+    if natural:
+        size -= at_bounds
     if size < -1e-9 * at_bounds:
         raise MetapriorError(
             f"This prior's ELIR is negative ({size:.3g}), so it is no sample size: the log density "
@@ -96,7 +100,7 @@ def _conjugate_elir(part: Mixture, link: Link) -> float:
 
     if len(a) == 1:
         return own
-    return own - float(np.exp(_settled(log_integrand, edges_for([part], link)).log_total))
+    return own - float(np.exp(_converged(log_integrand, edges_for([part], link)).log_total))
 
 
 def information(distribution: Distribution, link: Link) -> float:
@@ -104,9 +108,9 @@ def information(distribution: Distribution, link: Link) -> float:
     if parameters := distribution.single(NORMAL, link):
         return parameters[1] ** -2
     on = distribution.working_scale if link is IDENTITY else link
-    for part in distribution.parts if link is IDENTITY else ():
-        if (part.log_density(np.array(part.support), IDENTITY) > -np.inf).any():
-            raise _diverges("its density jumps at a bound")
+    at_ends = (part.log_density(np.array(part.support), IDENTITY) for part in distribution.parts)
+    if link is IDENTITY and any((logs > -np.inf).any() for logs in at_ends):
+        raise _diverges("its density jumps at a bound")
     return _mean_square_score(distribution, on, link, np.zeros_like)
 
 
@@ -114,7 +118,7 @@ def _mean_square_score(
     distribution: Distribution, on: Link, scale: Link, log_variance: Callable[[Floats], Floats]
 ) -> float:
     """The mean of V (log p)'^2 on `scale`, which is `on` or natural units, integrated over `on`."""
-    parts = [standard(part) for part in distribution.parts]
+    parts = [part.conjugate_form() for part in distribution.parts]
     if any(part.family is UNIFORM for part in parts):
         raise _diverges("its density jumps at a bound")
 
@@ -129,16 +133,16 @@ def _mean_square_score(
         fade = np.exp(LEAST_LOG_DENSITY - logs) if guarded else 0.0
         return np.where(score > noise, logs + 2 * score + log_variance(z) - fade, -np.inf)
 
-    panels = _settled(log_integrand, edges_for(parts, on))
+    panels = _converged(log_integrand, edges_for(parts, on))
     if guarded:
         cuts = panels.low[:, None], panels.high[:, None]
         far = np.minimum(distribution.sf(cuts[0], on), distribution.cdf(cuts[1], on)) < TRUSTED_TAIL
-        if (panels.shares * far).sum() > 0.05:
+        if (panels.shares * far).sum() > MOST_UNTRUSTED:
             raise _diverges("the integral is set by values that the prior all but rules out")
     return float(np.exp(panels.log_total))
 
 
-def _settled(log_integrand: Callable[[Floats], Floats], edges: Floats) -> Panels:
+def _converged(log_integrand: Callable[[Floats], Floats], edges: Floats) -> Panels:
     try:
         panels = integrate(log_integrand, edges, 1e-7)
     except Divergent:

@@ -15,13 +15,19 @@ from metaprior.common.arrays import Floats, log_sum_exp, normalised
 from metaprior.priors.distributions.families import STUDENT_T
 from metaprior.priors.distributions.location_scale import Shape
 
-_STEP = 2e-3
+_STEP = 2e-3  # Of the differences that give derivatives, in a component's own SDs.
+_NEW_ODDS = np.array(
+    [[0.003], [0.05], [0.3]]
+)  # A new component may be a tail, a shoulder or a mode.
+_MOST_STEPS, _MOST_RETRIES = 150, 12  # Of Newton's method, and of one step with more damping.
+# The gain at which to stop. A single distribution's parameters are shown, so they need more digits.
+_LEAST_GAIN, _LEAST_SINGLE_GAIN = 2e-8, 1e-12
 _LOG_NU = np.log([1.0, 8.0, 1000.0])
 """The least, first and greatest degrees of freedom."""
 
 
 @dataclass(frozen=True)
-class Target:
+class DensityAtNodes:
     """`masses` has an entry for each node `z`, then for the tails below and above `cuts`."""
 
     shape: Shape
@@ -56,7 +62,7 @@ class Target:
         return state
 
 
-def fits(target: Target) -> Iterator[tuple[Floats, Floats]]:
+def fits(target: DensityAtNodes) -> Iterator[tuple[Floats, Floats]]:
     """The weights and terms of the best mixture of one component, then of two, and so on."""
     with np.errstate(all="ignore"):
         spreads = np.ptp(target.quantiles) * np.geomspace(1e-3, 1, 9)
@@ -67,22 +73,21 @@ def fits(target: Target) -> Iterator[tuple[Floats, Floats]]:
         state = trials[:, [np.argmax(trial_logs @ target.masses)]]
     while True:
         with np.errstate(all="ignore"):
-            state = _settled(target, state)
+            state = _maximised(target, state)
         yield normalised(state[0]), state[1:]
         with np.errstate(all="ignore"):
             state[0] = np.log(normalised(state[0]))
             now = log_sum_exp(target.logs(state[1:]) + state[0, :, None], axis=0)
             ratios = np.exp(np.minimum(trial_logs - now, 300))
-            odds = np.array([0.003, 0.05, 0.3])[:, None]
-            gains = np.log1p(odds[..., None] * ratios) @ target.masses - np.log1p(odds)
+            gains = np.log1p(_NEW_ODDS[..., None] * ratios) @ target.masses - np.log1p(_NEW_ODDS)
             share, best = np.unravel_index(np.argmax(gains), gains.shape)
-            state = np.column_stack([state, [np.log(odds[share, 0]), *trials[1:, best]]])
+            state = np.column_stack([state, [np.log(_NEW_ODDS[share, 0]), *trials[1:, best]]])
 
 
-def _settled(target: Target, state: Floats) -> Floats:
+def _maximised(target: DensityAtNodes, state: Floats) -> Floats:
     stencil = _stencil(len(state) - 1)
     score, damping = target.score(state), 1e-3
-    for _ in range(150):
+    for _ in range(_MOST_STEPS):
         units = np.ones_like(state)
         units[1] = np.exp(state[2])
         gradient, hessian = _derivatives(target, state, units[1:], *stencil)
@@ -92,7 +97,7 @@ def _settled(target: Target, state: Floats) -> Floats:
             break
         curvatures, axes = np.linalg.eigh(hessian * scales * scales[:, None])
         pull = (gradient * scales) @ axes
-        for _ in range(12):
+        for _ in range(_MOST_RETRIES):
             step = scales * (axes @ (pull / (np.abs(curvatures) + damping)))
             step = step.reshape(state.shape) / max(1, np.abs(step).max())
             trial = target.allowed(state + step * units)
@@ -103,7 +108,7 @@ def _settled(target: Target, state: Floats) -> Floats:
         else:
             break
         state, score, damping = trial, score + gain, max(damping / 4, 1e-7)
-        if gain < (1e-12 if state.shape[1] == 1 else 2e-8):
+        if gain < (_LEAST_SINGLE_GAIN if state.shape[1] == 1 else _LEAST_GAIN):
             break
     return state
 
@@ -112,14 +117,19 @@ def _stencil(count: int) -> tuple[Floats, Floats, Floats]:
     """Offsets of `count` terms, and the weights that give first and second differences."""
     offsets = np.array(list(product([-1.0, 0.0, 1.0], repeat=count))).T
     moved = np.abs(offsets).sum(axis=0)
-    first = offsets * (moved == 1) / 2
-    second = offsets[:, None] * offsets * (moved == 2) / 4
-    second[range(count), range(count)] = 2 * np.abs(first) - 2 * (moved == 0)
+    first = np.where(moved == 1, offsets / 2, 0)
+    second = np.where(moved == 2, offsets[:, None] * offsets / 4, 0)
+    second[range(count), range(count)] = np.where(moved == 0, -2, 2 * np.abs(first))
     return offsets * _STEP, first / _STEP, second / _STEP**2
 
 
 def _derivatives(
-    target: Target, state: Floats, units: Floats, offsets: Floats, first: Floats, second: Floats
+    target: DensityAtNodes,
+    state: Floats,
+    units: Floats,
+    offsets: Floats,
+    first: Floats,
+    second: Floats,
 ) -> tuple[Floats, Floats]:
     """The score's gradient and Hessian, from differences of each component's own log density."""
     rows, count = state.shape

@@ -1,6 +1,11 @@
-"""What a new study may report, and how likely that is at each true value."""
+"""What a new study may report, and how likely that is at each true value.
 
-from collections.abc import Mapping
+Binomial: events ~ Binomial(n, x). Poisson: events ~ Poisson(exposure x). Estimate: value ~
+Normal(link(x), se). The log likelihood is `log_kernel(z, on) + log_constant`, where z is x on the
+scale `on`. The data may be arrays, which broadcast against the true values.
+"""
+
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from types import MappingProxyType
 
@@ -8,11 +13,11 @@ import numpy as np
 from scipy import special
 
 from metaprior.common.arguments import finite, positive, whole
-from metaprior.common.arrays import Floats
+from metaprior.common.arrays import Floats, slices
 from metaprior.common.errors import MetapriorError
 from metaprior.priors.base import BasePrior
 from metaprior.priors.distributions.distribution import Distribution, Tails
-from metaprior.priors.distributions.families import BETA, EXPONENTIAL, GAMMA, NORMAL, UNIFORM
+from metaprior.priors.distributions.families import BETA, GAMMA, NORMAL
 from metaprior.priors.distributions.links import (
     IDENTITY,
     LINKS,
@@ -23,7 +28,8 @@ from metaprior.priors.distributions.links import (
     log_shares,
 )
 from metaprior.priors.distributions.mixture import Mixture
-from metaprior.priors.distributions.panels import Landmarks
+from metaprior.priors.distributions.panels import Landmarks, density_of, edges_for, integrate
+from metaprior.priors.sources import PATIENTS
 
 type Conjugate = tuple[Floats, tuple[Floats, ...]] | None
 """Each component's log evidence and new parameters, where they have a closed form."""
@@ -35,14 +41,19 @@ MOST_SHARE_OUTSIDE = 0.25
 
 LEAST_LOG, MOST_LOG_ODDS, MOST_LOG_RATE = -1e290, 700, 200
 """Within these, a count times a log and a size times an exponential stay finite."""
+_LEAST_MASS = 1e-30  # A lighter node adds nothing that a probability would show.
+_UNSEEN = 1e-17  # A change by this share of a sum is lost in its rounding.
+_RUN = 32  # Neighbouring counts that are taken together, as their tails move at the same nodes.
 
 
 @dataclass(frozen=True)
 class Binomial:
-    """`events` may be a column of outcomes, to be set against a row of true values."""
-
     events: Floats
     n: float | Floats
+
+    @property
+    def most(self) -> float | Floats:
+        return self.n
 
     @property
     def log_constant(self) -> Floats:
@@ -63,7 +74,7 @@ class Binomial:
 
     def landmarks(self, on: Link) -> Landmarks:
         hits, misses = np.ravel(self.events) + 0.5, self.n - np.ravel(self.events) + 0.5
-        return _carried(np.log(hits / misses), np.sqrt(1 / hits + 1 / misses), LOGIT, on)
+        return _landmarks_on(np.log(hits / misses), np.sqrt(1 / hits + 1 / misses), LOGIT, on)
 
     def conjugate(self, part: Mixture) -> Conjugate:
         if part.family is not BETA:
@@ -72,14 +83,21 @@ class Binomial:
         after = a + self.events, b + (self.n - self.events)
         return self.log_constant + special.betaln(*after) - special.betaln(a, b), after
 
-    def tails(self, before: Distribution) -> Tails:
-        return _thinned(before.tails, float(self.events), float(self.n - self.events))
+    def posterior_tails(self, before: Distribution) -> Tails:
+        return before.tails.lightened(float(self.events), float(self.n - self.events))
+
+    def tail_probabilities(self, distribution: Distribution) -> tuple[float, float]:
+        return _count_tails(self, distribution)
+
+    def counts_as(self, unit: str | None, after: Distribution) -> float:
+        return float(self.n)
 
 
 @dataclass(frozen=True)
 class Poisson:
     events: Floats
     exposure: float | Floats
+    most = np.inf
 
     @property
     def log_constant(self) -> Floats:
@@ -99,7 +117,7 @@ class Poisson:
 
     def landmarks(self, on: Link) -> Landmarks:
         hits = np.ravel(self.events) + 0.5
-        return _carried(np.log(hits / self.exposure), hits**-0.5, LOG, on)
+        return _landmarks_on(np.log(hits / self.exposure), hits**-0.5, LOG, on)
 
     def conjugate(self, part: Mixture) -> Conjugate:
         if part.family is not GAMMA:
@@ -110,8 +128,14 @@ class Poisson:
         odds = -a * np.log1p(self.exposure / b) - self.events * np.log1p(b / self.exposure)
         return ways + odds, (shape, rate)
 
-    def tails(self, before: Distribution) -> Tails:
-        return _thinned(before.tails, float(self.events), np.inf)
+    def posterior_tails(self, before: Distribution) -> Tails:
+        return before.tails.lightened(float(self.events), np.inf)
+
+    def tail_probabilities(self, distribution: Distribution) -> tuple[float, float]:
+        return _count_tails(self, distribution)
+
+    def counts_as(self, unit: str | None, after: Distribution) -> float:
+        return float(self.exposure)
 
 
 @dataclass(frozen=True)
@@ -142,7 +166,7 @@ class Estimate:
             low, high = self.link.forward(np.array(on.support))
             margin = min(self.se, (high - low) / 2)
             values = np.clip(values, low + margin, high - margin)
-        return _carried(values, np.full(len(values), self.se), self.link, on)
+        return _landmarks_on(values, np.full(len(values), self.se), self.link, on)
 
     def conjugate(self, part: Mixture) -> Conjugate:
         if part.family is not NORMAL or part.scale is not self.link:
@@ -152,14 +176,81 @@ class Estimate:
         after = mu + (self.value - mu) * (sigma / total) ** 2, sigma / total * self.se
         return NORMAL.logpdf(self.value, mu, total), after
 
-    def tails(self, before: Distribution) -> Tails:
+    def posterior_tails(self, before: Distribution) -> Tails:
         """Towards a bound that the error's scale does not have, the likelihood levels off."""
         ends = self.own(np.array([-np.inf, np.inf]), before.tails_scale)
         below, above = np.where(np.isfinite(ends), 0, np.inf).tolist()
-        return _thinned(before.tails, below, above)
+        return before.tails.lightened(below, above)
+
+    @np.errstate(all="ignore")
+    def tail_probabilities(self, distribution: Distribution) -> tuple[float, float]:
+        """The prior-predictive probability of a result this low or lower, and so high or higher."""
+        below = above = 0.0
+        for part in distribution.parts:
+            if part.family is NORMAL and part.scale is self.link:
+                shares, (true, sds) = part.weights, part.parameters
+            else:
+                z, shares = nodes_over(part, self)
+                true, sds = self.own(z, part.working_scale), np.zeros(1)
+            scores = (self.value - true) / np.hypot(sds, self.se)
+            below += float(special.ndtr(scores) @ shares)
+            above += float(special.ndtr(-scores) @ shares)
+        return below, above
+
+    @np.errstate(all="ignore")
+    def counts_as(self, unit: str | None, after: Distribution) -> float:
+        """The patients or exposure that would give this error, at the posterior's median."""
+        x = after.ppf(0.5)
+        se = self.se * np.exp(self.link.log_slope(self.link.forward(x)))
+        return float(np.nan_to_num((x * (1 - x) if unit == PATIENTS else x) / se**2))
 
 
-type Likelihood = Binomial | Poisson | Estimate
+type CountLikelihood = Binomial | Poisson
+type Likelihood = CountLikelihood | Estimate
+
+
+def nodes_over(part: Mixture, data: Likelihood) -> tuple[Floats, Floats]:
+    """Nodes on the part's working scale that are fine enough for the data, and their masses."""
+    on = part.working_scale
+    centres, widths = data.landmarks(on)
+    panels = integrate(density_of(part, on), edges_for([part], on, (centres, widths / 3)))
+    return panels.z.ravel(), panels.shares.ravel() * part.weight
+
+
+@np.errstate(all="ignore")
+def averaged(part: Mixture, data: CountLikelihood, given: Callable[..., Floats]) -> Floats:
+    """For each count, a part's integral: `given(a column of the counts, z, shares, on)`."""
+    counts, places = np.unique(data.events, return_inverse=True)
+    z, shares = nodes_over(part, replace(data, events=counts))
+    z, shares = z[shares > _LEAST_MASS], shares[shares > _LEAST_MASS]
+    runs = (replace(data, events=counts[run, None]) for run in slices(len(counts), 1, _RUN))
+    return np.concatenate([given(run, z, shares, part.working_scale) for run in runs])[places]
+
+
+def predicted_tail(data: CountLikelihood, distribution: Distribution, *, upper: bool) -> Floats:
+    """The prior-predictive probability of at most `data.events`, or if `upper`, of more."""
+
+    def tail(run: CountLikelihood, x: Floats) -> Floats:
+        return run.above(x) if upper else run.at_most(x)
+
+    def total(run: CountLikelihood, z: Floats, shares: Floats, on: Link) -> Floats:
+        # A tail is monotone in the count, so it is constant at a node where both ends agree.
+        x = on.inverse(z)
+        first, last = tail(replace(run, events=run.events[[0, -1]]), x) * shares
+        moves = np.abs(first - last) > _UNSEEN * min(first.sum(), last.sum())
+        return tail(run, x[moves]) @ shares[moves] + first[~moves].sum()
+
+    inside = (data.events >= 0) & (data.events < data.most)
+    result = np.where(data.events < 0 if upper else data.events >= 0, 1.0, 0.0)
+    if inside.any():
+        possible = replace(data, events=data.events[inside])
+        result[inside] = sum(averaged(part, possible, total) for part in distribution.parts)
+    return np.minimum(result, 1)[()]
+
+
+def _count_tails(data: CountLikelihood, distribution: Distribution) -> tuple[float, float]:
+    at_least = predicted_tail(replace(data, events=data.events - 1), distribution, upper=True)
+    return float(predicted_tail(data, distribution, upper=False)), float(at_least)
 
 
 def error_key(link: Link) -> str:
@@ -182,14 +273,21 @@ def likelihood_of(prior: BasePrior, data: Mapping[str, object]) -> Likelihood:
             f"se= (or log_se=). Got {', '.join(sorted(given)) or 'nothing'}."
         )
     events = np.array(whole("events", data["events"]), dtype=float)
-    if "exposure" in given:
-        require_range(prior, LOG, "Events in an exposure need a prior for a rate")
-        return Poisson(events, positive("exposure", data["exposure"]))
-    require_range(prior, LOGIT, "Events out of n need a prior for a probability")
-    n = whole("n", data["n"])
+    n, exposure = size_of(prior, data)
+    if n is None:
+        return Poisson(events, exposure)
     if events > n:
         raise MetapriorError(f"There are more events ({events:.0f}) than trials (n = {n}).")
     return Binomial(events, n)
+
+
+def size_of(prior: BasePrior, data: Mapping[str, object]) -> tuple[int | None, float]:
+    """The checked `n`, or else None and the checked `exposure`."""
+    if data.get("n") is None:
+        require_range(prior, LOG, "Events in an exposure need a prior for a rate")
+        return None, positive("exposure", data["exposure"])
+    require_range(prior, LOGIT, "Events out of n need a prior for a probability")
+    return whole("n", data["n"]), 1.0
 
 
 def error_of(prior: BasePrior, key: str, value: object) -> tuple[float, Link]:
@@ -236,30 +334,13 @@ def require_range(prior: BasePrior, link: Link, need: str) -> None:
         )
 
 
-def standard(part: Mixture) -> Mixture:
-    """A part under its conjugate name, if it is a Beta or a Gamma by another."""
-    ones = np.ones_like(part.weights)
-    if part.family is EXPONENTIAL:
-        return replace(part, family=GAMMA, parameters=(ones, *part.parameters))
-    if part.family is UNIFORM and not part.parameters[0].any() and (part.parameters[1] == 1).all():
-        return replace(part, family=BETA, parameters=(ones, ones))
-    return part
-
-
 def _times(count: Floats, log: Floats) -> Floats:
     """No events have probability 1 even where one has probability 0."""
     return count * np.fmax(log, LEAST_LOG)
 
 
-def _carried(z: Floats, width: Floats, own: Link, on: Link) -> Landmarks:
+def _landmarks_on(z: Floats, width: Floats, own: Link, on: Link) -> Landmarks:
     if on is not own:
         z, width = delta_method(on, own.inverse(z), width * np.exp(own.log_slope(z)))
     known = np.isfinite(z + width)
     return z[known], width[known]
-
-
-def _thinned(before: Tails, below: float, above: float) -> Tails:
-    """Tails under a likelihood that falls like exp(below z) and exp(-above z)."""
-    lower, upper = before.sides[0] + below, before.sides[1] + above
-    power = np.inf if below and above else before.power
-    return Tails(power, upper, None if lower == upper else lower)

@@ -4,7 +4,6 @@ from metaprior.common.errors import MetapriorError
 from metaprior.priors.base import BasePrior
 from metaprior.priors.distributions.families import GAMMA
 from metaprior.priors.distributions.links import LOG, LOGIT
-from metaprior.priors.operations.likelihoods import standard
 from metaprior.priors.sources import EXPOSURE, PATIENTS
 
 OBSERVATIONS = "observations"
@@ -22,7 +21,7 @@ def unit_of(prior: BasePrior, sigma: float | None) -> str:
 
 
 def all_gamma(prior: BasePrior) -> bool:
-    return all(standard(part).family is GAMMA for part in prior.distribution.parts)
+    return all(part.conjugate_form().family is GAMMA for part in prior.distribution.parts)
 
 
 def observation_sd(prior: BasePrior, sigma: float | None, otherwise: str) -> float:

@@ -1,29 +1,31 @@
 """The data that a new study will report, as far as a prior can tell."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from metaprior.common.arguments import numbers, positive, probabilities, whole
-from metaprior.common.arrays import Floats, Seed, slices
+from metaprior.common.arguments import numbers, probabilities
+from metaprior.common.arrays import Floats, Seed
 from metaprior.common.errors import MetapriorError
 from metaprior.priors.base import BasePrior
 from metaprior.priors.distributions.distribution import Distribution, Tails
 from metaprior.priors.distributions.families import NORMAL, UNIFORM
 from metaprior.priors.distributions.kernels import KERNEL_WIDTH, fine_normals
-from metaprior.priors.distributions.links import IDENTITY, LOG, LOGIT, Link
+from metaprior.priors.distributions.links import IDENTITY, LOG, Link
 from metaprior.priors.distributions.mixture import Mixture
 from metaprior.priors.distributions.panels import density_of, edges_for, integrate
 from metaprior.priors.operations.likelihoods import (
     ERROR_SCALES,
     Binomial,
+    CountLikelihood,
     Poisson,
+    averaged,
     error_of,
-    require_range,
-    standard,
+    predicted_tail,
+    size_of,
 )
 from metaprior.priors.operations.recording import after_step
 from metaprior.priors.operations.updating import cuts_across
@@ -41,12 +43,8 @@ def predictive[P: BasePrior](prior: P, size: Mapping[str, object]) -> "Predicted
     if len(given) != 1 or given[0] not in ("n", "exposure", *ERROR_SCALES):
         raise MetapriorError("Give the new study's size as one of n=, exposure=, se= and log_se=.")
     (key,) = given
-    if key == "n":
-        require_range(prior, LOGIT, "Events out of n need a prior for a probability")
-        return PredictedCounts(prior, n=whole(key, size[key]))
-    if key == "exposure":
-        require_range(prior, LOG, "Events in an exposure need a prior for a rate")
-        return PredictedCounts(prior, exposure=positive(key, size[key]))
+    if key in ("n", "exposure"):
+        return PredictedCounts(prior, *size_of(prior, size))
     se, link = error_of(prior, key, size[key])
     return after_step(
         prior,
@@ -67,9 +65,8 @@ def with_error(distribution: Distribution, se: float, link: Link) -> Distributio
         weights, means, sds = _as_normals(part, se, link)
         normals = Mixture(NORMAL, weights, (means, sds), link)
         parts.append(normals.weighing(part.weight))
-        order = float(np.min(part.family.tail(*part.parameters)))
-        if order < np.inf:
-            tails = tails.heavier(_tails_on(link, Tails(order, 0), part.scale))
+        if part.tail_order < np.inf:
+            tails = tails.heavier(_tails_on(link, Tails(part.tail_order, 0), part.scale))
     return Distribution(tuple(parts), tails)
 
 
@@ -110,29 +107,58 @@ def _as_normals(part: Mixture, se: float, link: Link) -> tuple[Floats, ...]:
 
 @dataclass(frozen=True, repr=False)
 class PredictedCounts:
-    """The number of events in `n` trials or in an `exposure`, with SciPy's methods."""
+    """The number of events in `n` trials or in an `exposure`, with SciPy's methods.
+
+    Examples:
+        >>> prior = mp.Prior("Beta(2, 8)")
+        >>> counts = prior.predictive(n=20)
+    """
 
     prior: BasePrior
     n: int | None = None
     exposure: float = 1.0
 
     def pmf(self, k: ArrayLike) -> Floats:
+        """The probability of exactly `k` events.
+
+        Examples:
+            >>> counts.pmf([0, 4]).round(3)
+            array([0.089, 0.122])
+        """
         counts = numbers(k)
         possible = (counts >= 0) & (counts <= self._most) & (counts == np.floor(counts))
         result = np.zeros(counts.shape)
-        for part in map(standard, self.prior.distribution.parts):
-            result[possible] += self._chances(part, counts[possible])
+        for part in self.prior.distribution.parts:
+            result[possible] += self._chances(part.conjugate_form(), counts[possible])
         return result[()]
 
     def cdf(self, k: ArrayLike) -> Floats:
-        return self._tail(k, lambda data, x: data.at_most(x), at_the_top=1.0)
+        """The probability of at most `k` events.
+
+        Examples:
+            >>> counts.cdf([0, 4]).round(3)
+            array([0.089, 0.625])
+        """
+        return predicted_tail(
+            self._data(np.floor(numbers(k))), self.prior.distribution, upper=False
+        )
 
     def sf(self, k: ArrayLike) -> Floats:
-        """The probability of more than `k` events."""
-        return self._tail(k, lambda data, x: data.above(x), at_the_top=0.0)
+        """The probability of more than `k` events.
+
+        Examples:
+            >>> counts.sf([0, 4]).round(3)
+            array([0.911, 0.375])
+        """
+        return predicted_tail(self._data(np.floor(numbers(k))), self.prior.distribution, upper=True)
 
     def ppf(self, q: ArrayLike) -> Floats:
-        """The smallest count whose `cdf` reaches `q`."""
+        """The smallest count whose `cdf` reaches `q`.
+
+        Examples:
+            >>> counts.ppf([0.1, 0.9])
+            array([1., 8.])
+        """
         levels = probabilities(q)
         result = np.full(levels.shape, self.support()[1])
         inside = levels < 1
@@ -143,6 +169,12 @@ class PredictedCounts:
         return result[()]
 
     def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Seed = None) -> Any:
+        """Random draws.
+
+        Examples:
+            >>> round(counts.rvs(10_000, random_state=1).mean())
+            4
+        """
         rng = np.random.default_rng(random_state)
         values = self.prior.rvs(size, rng)
         if self.n is not None:
@@ -152,15 +184,33 @@ class PredictedCounts:
         return (draws if np.all(means < _HUGE) else np.where(means < _HUGE, draws, means))[()]
 
     def mean(self) -> float:
+        """The expected number of events.
+
+        Examples:
+            >>> counts.mean()
+            4.0
+        """
         return (self.exposure if self.n is None else self.n) * self.prior.mean()
 
     def var(self) -> float:
+        """The variance, from both chance and the prior's doubt.
+
+        Examples:
+            >>> round(counts.var(), 2)
+            8.73
+        """
         mean, variance = self.prior.distribution.moments()
         if self.n is None:
             return self.exposure * mean + self.exposure**2 * variance
         return self.n * mean * (1 - mean) + self.n * (self.n - 1) * variance
 
     def support(self) -> tuple[float, float]:
+        """The least and the greatest possible count.
+
+        Examples:
+            >>> counts.support()
+            (0.0, 20.0)
+        """
         return 0.0, (np.inf if self.n is None else float(self.n))
 
     std, median, interval = BasePrior.std, BasePrior.median, BasePrior.interval
@@ -174,46 +224,17 @@ class PredictedCounts:
     def _most(self) -> float:
         return _HUGE if self.n is None else self.n
 
-    def _data(self, counts: Floats) -> Binomial | Poisson:
-        column = counts[:, None]
-        return Poisson(column, self.exposure) if self.n is None else Binomial(column, self.n)
+    def _data(self, counts: Floats) -> CountLikelihood:
+        return Poisson(counts, self.exposure) if self.n is None else Binomial(counts, self.n)
 
     def _chances(self, part: Mixture, counts: Floats) -> Floats:
-        if exact := self._data(counts).conjugate(part):
+        if exact := self._data(counts[:, None]).conjugate(part):
             return np.exp(exact[0]) @ part.weights
 
-        def chances(data: Binomial | Poisson, z: Floats, shares: Floats, on: Link) -> Floats:
+        def chances(data: CountLikelihood, z: Floats, shares: Floats, on: Link) -> Floats:
             return np.exp(data.log_kernel(z, on) + data.log_constant) @ shares
 
-        return self._average(part, counts, chances)
-
-    def _tail(self, k: ArrayLike, given: Callable[..., Floats], at_the_top: float) -> Floats:
-        counts = np.floor(numbers(k))
-        inside = (counts >= 0) & (counts < self.support()[1])
-        result = np.where(counts < 0, 1 - at_the_top, at_the_top)
-
-        def tails(data: Binomial | Poisson, z: Floats, shares: Floats, on: Link) -> Floats:
-            # A tail is monotone in the count, so it is constant at a node where both ends agree.
-            x = on.inverse(z)
-            first, last = given(self._data(data.events[[0, -1], 0]), x) * shares
-            moves = np.abs(first - last) > 1e-17 * min(first.sum(), last.sum())
-            return given(data, x[moves]) @ shares[moves] + first[~moves].sum()
-
-        parts = self.prior.distribution.parts if inside.any() else ()
-        result[inside] = sum(self._average(part, counts[inside], tails) for part in parts)
-        return np.minimum(result, 1)[()]
-
-    @np.errstate(all="ignore")
-    def _average(self, part: Mixture, counts: Floats, given: Callable[..., Floats]) -> Floats:
-        """A part's integral, `given(data, z, shares, on)`, on nodes fine enough for every count."""
-        counts, places = np.unique(counts, return_inverse=True)
-        on = part.working_scale
-        centres, widths = self._data(counts).landmarks(on)
-        panels = integrate(density_of(part, on), edges_for([part], on, (centres, widths / 3)))
-        shares = panels.shares.ravel() * part.weight
-        z, shares = panels.z.ravel()[shares > 1e-30], shares[shares > 1e-30]
-        pieces = [given(self._data(counts[s]), z, shares, on) for s in slices(len(counts), 1, 32)]
-        return np.concatenate(pieces)[places]
+        return averaged(part, self._data(counts), chances)
 
     def _search(self, levels: Floats, low: float, high: float) -> Floats:
         """Quantiles that are known to lie above `low` and no higher than `high`."""

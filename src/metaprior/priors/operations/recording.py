@@ -15,14 +15,15 @@ def after_step[P: BasePrior](
 ) -> P:
     """`result` as a prior with one more step in its sources, such as `update(n=20, ...)`."""
     written = ", ".join(
-        f"{key}={value if isinstance(value, str | dict | int) else _plain(value)!r}"
-        for key, value in arguments.items()
-        if value is not None
+        f"{key}={_literal(value)!r}" for key, value in arguments.items() if value is not None
     )
     sources = changes.pop("sources", prior.sources)
     sources = replace(sources, steps=(*sources.steps, f"{name}({written})"))
     return prior.replace(**{"distribution": result, "sources": sources, "loss": None} | changes)
 
 
-def _plain(number: Any) -> int | float:
-    return int(number) if isinstance(number, np.integer) else float(number)
+def _literal(value: Any) -> object:
+    """NumPy's numbers as Python's, whose text can be read back."""
+    if isinstance(value, str | dict | int):
+        return value
+    return int(value) if isinstance(value, np.integer) else float(value)

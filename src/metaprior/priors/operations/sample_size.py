@@ -17,7 +17,7 @@ from metaprior.priors.distributions.families import BETA, GAMMA
 from metaprior.priors.distributions.links import IDENTITY, LOG, LOGIT, Link
 from metaprior.priors.distributions.panels import edges_for, integrate
 from metaprior.priors.operations.elir import USE_DEFAULT, density_at_bounds, elir, information
-from metaprior.priors.operations.likelihoods import require_range, sd_on_link, standard
+from metaprior.priors.operations.likelihoods import require_range, sd_on_link
 from metaprior.priors.operations.observation_unit import (
     OBSERVATIONS,
     UNITS,
@@ -38,7 +38,13 @@ _LOG_STEP = 1e-4
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
 class SampleSize(float):
-    """A float that knows its unit, its method and the scale on which it was computed."""
+    """A float that knows its unit, its method and the scale on which it was computed.
+
+    Examples:
+        >>> size = mp.Prior("Beta(2, 8)").effective_sample_size()
+        >>> round(size), size.unit, size.method
+        (10, 'patients', 'elir')
+    """
 
     unit: str
     method: str
@@ -81,7 +87,7 @@ def effective_sample_size(
     if sigma is not None:
         raise MetapriorError(f"sigma is for observations, so leave it out with unit={unit!r}.")
     link = LOGIT if unit == PATIENTS else LOG
-    require_range(prior, link, f"A size in {unit} needs a prior for a {_natural(link)}")
+    require_range(prior, link, f"A size in {unit} needs a prior for a {_natural_scale(link)}")
     if method is not None:
         return _in_counts(prior.distribution, link, method, scale)
     held = prior.sources.held if prior.observation_unit == unit else None
@@ -113,7 +119,7 @@ def _in_counts(
     distribution: Distribution, link: Link, method: str, scale: str | None = None
 ) -> SampleSize:
     """In patients for the logit link, and in exposure for log."""
-    unit, natural = (PATIENTS if link is LOGIT else "units of exposure"), _natural(link)
+    unit, natural = (PATIENTS if link is LOGIT else "units of exposure"), _natural_scale(link)
     scales = [natural, link.name] if method == "elir" else [natural]
     scale = one_of(f"scale for {method} in {unit}", scale or natural, scales)
     if method == "elir":
@@ -151,17 +157,17 @@ def _in_observations(
 
 def _is_conjugate(distribution: Distribution, link: Link) -> bool:
     """Whether it is one Beta or one Gamma, whose size is plain from its parameters."""
-    family = standard(distribution.parts[0]).family
+    family = distribution.parts[0].conjugate_form().family
     return distribution.size == 1 and family is (BETA if link is LOGIT else GAMMA)
 
 
-def _natural(link: Link) -> str:
+def _natural_scale(link: Link) -> str:
     return "probability" if link is LOGIT else "rate"
 
 
 def _by_parts(distribution: Distribution, size: Callable[[Distribution], float]) -> float:
     """The parts' weighted sizes: a vague part adds its own, and does not stretch the interval."""
-    return sum(p.weight * size(Distribution((p.weighing(1),))) for p in distribution.parts)
+    return sum(p.weight * size(Distribution.of_part(p)) for p in distribution.parts)
 
 
 def _sd_by_interval(distribution: Distribution, link: Link) -> np.float64:
@@ -201,8 +207,8 @@ def _precision(distribution: Distribution, link: Link) -> float:
     if link is IDENTITY or all(part.scale is link for part in distribution.parts):
         variance = (distribution if link is IDENTITY else distribution.without_link()).moments()[1]
     else:
-        orders = [p.family.tail(*p.parameters) for p in distribution.parts if p.scale is link]
-        _require_finite(0 if min(map(np.min, [distribution.tails.power, *orders])) > 2 else np.inf)
+        orders = [p.tail_order for p in distribution.parts if p.scale is link]
+        _require_finite(0 if min([distribution.tails.power, *orders]) > 2 else np.inf)
         edges = edges_for(distribution.parts, link)
         panels = integrate(lambda z: distribution.logpdf(z, link), edges, 1e-10)
         variance = float(np.cov(panels.z.ravel(), aweights=panels.shares.ravel(), ddof=0))

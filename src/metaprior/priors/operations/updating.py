@@ -16,20 +16,16 @@ from metaprior.priors.distributions.links import LOG
 from metaprior.priors.distributions.mixture import FEW, Mixture
 from metaprior.priors.distributions.panels import Panels, density_of, edges_for, integrate
 from metaprior.priors.distributions.text import joined
-from metaprior.priors.operations.likelihoods import (
-    Binomial,
-    Estimate,
-    Likelihood,
-    likelihood_of,
-    standard,
-)
+from metaprior.priors.operations.likelihoods import Likelihood, likelihood_of
 from metaprior.priors.operations.recording import after_step
-from metaprior.priors.sources import PATIENTS
 
-CELLS = 4000
+CELLS = 4000  # In a histogram that stands for a density with an edge.
+# A component stays normal if its log likelihood, from -3 to 3 SDs, is this near to a parabola and
+# this level, and if its SD is this small, both outright and as a share of the whole part's.
+_MOST_SKEW, _MOST_RANGE, _MOST_SD, _MOST_SD_SHARE = 3e-5, 3, 0.05, 0.1
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(9)
 
-type Piece = tuple[float, Mixture]
+type Updated = tuple[float, Mixture]
 """A part's log evidence, weight included, and its posterior, with weights that sum to one."""
 
 
@@ -38,32 +34,23 @@ def update[P: BasePrior](prior: P, data: Mapping[str, float]) -> P:
     after = posterior(prior.distribution, likelihood)
     sources = prior.sources
     if sources.held is not None:
-        sources = replace(
-            sources, held=sources.held + _size(likelihood, prior.observation_unit, after)
-        )
+        added = likelihood.counts_as(prior.observation_unit, after)
+        sources = replace(sources, held=sources.held + added)
     return after_step(prior, after, "update", data, sources=sources)
 
 
 @np.errstate(all="ignore")
-def _size(data: Likelihood, unit: str | None, after: Distribution) -> float:
-    """The patients or exposure in new data. An estimate counts as those that give its error."""
-    if not isinstance(data, Estimate):
-        return data.n if isinstance(data, Binomial) else data.exposure
-    x = after.ppf(0.5)
-    se = data.se * np.exp(data.link.log_slope(data.link.forward(x)))
-    return float(np.nan_to_num((x * (1 - x) if unit == PATIENTS else x) / se**2))
-
-
-@np.errstate(all="ignore")
 def posterior(distribution: Distribution, likelihood: Likelihood) -> Distribution:
-    parts = _weighed([_updated(standard(part), likelihood) for part in distribution.parts])
-    return Distribution(parts, likelihood.tails(distribution))
+    parts = _by_evidence(
+        [_updated(part.conjugate_form(), likelihood) for part in distribution.parts]
+    )
+    return Distribution(parts, likelihood.posterior_tails(distribution))
 
 
 @np.errstate(all="ignore")
 def log_evidence(part: Mixture, likelihood: Likelihood) -> float:
     """The log of a part's weight times the probability that it gives to the data."""
-    part = standard(part)
+    part = part.conjugate_form()
     if exact := likelihood.conjugate(part):
         return float(log_sum_exp(np.log(part.weights) + exact[0]))
     return _panels(part, likelihood).log_total + float(likelihood.log_constant)
@@ -79,21 +66,23 @@ def cuts_across(panels: Panels) -> Floats:
     )
 
 
-def _updated(part: Mixture, likelihood: Likelihood) -> Piece:
+def _updated(part: Mixture, likelihood: Likelihood) -> Updated:
     if exact := likelihood.conjugate(part):
-        return _piece(replace(part, parameters=exact[1]), np.log(part.weights) + exact[0])
+        return _with_log_weights(
+            replace(part, parameters=exact[1]), np.log(part.weights) + exact[0]
+        )
     if part.family is UNIFORM:
         return _as_histogram(part, likelihood)
-    narrow = _narrow(part, likelihood)
+    narrow = _stays_normal(part, likelihood)
     pieces = [
         method(part.chosen(which), likelihood)
         for method, which in ((_one_by_one, narrow), (_as_kernels, ~narrow))
         if which.any()
     ]
-    return float(log_sum_exp(np.array([log for log, _ in pieces]))), joined(_weighed(pieces))[0]
+    return float(log_sum_exp(np.array([log for log, _ in pieces]))), joined(_by_evidence(pieces))[0]
 
 
-def _weighed(pieces: list[Piece]) -> tuple[Mixture, ...]:
+def _by_evidence(pieces: list[Updated]) -> tuple[Mixture, ...]:
     logs = np.array([log for log, _ in pieces])
     if not np.isfinite(logs.max()):
         raise MetapriorError("The prior gives these data no probability at all. Check their units.")
@@ -101,7 +90,7 @@ def _weighed(pieces: list[Piece]) -> tuple[Mixture, ...]:
     return tuple(part.chosen(part.weights > 0) for part in parts if part.weights.any())
 
 
-def _piece(part: Mixture, log_weights: Floats) -> Piece:
+def _with_log_weights(part: Mixture, log_weights: Floats) -> Updated:
     return float(log_sum_exp(log_weights)), replace(part, weights=normalised(log_weights))
 
 
@@ -112,32 +101,32 @@ def _panels(part: Mixture, likelihood: Likelihood) -> Panels:
     return integrate(lambda z: density(z) + likelihood.log_kernel(z, on), edges)
 
 
-def _narrow(part: Mixture, likelihood: Likelihood) -> NDArray[np.bool]:
+def _stays_normal(part: Mixture, likelihood: Likelihood) -> NDArray[np.bool]:
     """The normal components so narrow that they stay normal, as posterior draws often are."""
-    if (
-        part.family is not NORMAL
-        or part.scale is not part.working_scale
-        or len(part.weights) <= FEW
-    ):
+    normal = part.family is NORMAL and part.scale is part.working_scale
+    if not normal or len(part.weights) <= FEW:
         return np.zeros(len(part.weights), dtype=bool)
     mu, sigma = part.parameters
     steps = np.array([[-3.0], [-1.0], [1.0], [3.0]])
     logs = likelihood.log_kernel(mu + sigma * steps, part.scale)
     skew = np.abs(np.diff(logs, 3, axis=0)[0]) / 8
     spread = float(np.sqrt(np.cov(mu, aweights=part.weights, ddof=0)))
-    return (skew < 3e-5) & (np.ptp(logs, axis=0) < 3) & (sigma < min(0.05, spread / 10))
+    small = sigma < min(_MOST_SD, _MOST_SD_SHARE * spread)
+    return small & (skew < _MOST_SKEW) & (np.ptp(logs, axis=0) < _MOST_RANGE)
 
 
-def _one_by_one(part: Mixture, likelihood: Likelihood) -> Piece:
+def _one_by_one(part: Mixture, likelihood: Likelihood) -> Updated:
     mu, sigma = part.parameters
     logs = likelihood.log_kernel(mu[:, None] + sigma[:, None] * _NODES, part.scale)
     logs += np.log(_WEIGHTS / _WEIGHTS.sum())
     shift, square = normalised(logs) @ _NODES, normalised(logs) @ _NODES**2
     after = replace(part, parameters=(mu + sigma * shift, sigma * np.sqrt(square - shift**2)))
-    return _piece(after, np.log(part.weights) + log_sum_exp(logs) + likelihood.log_constant)
+    return _with_log_weights(
+        after, np.log(part.weights) + log_sum_exp(logs) + likelihood.log_constant
+    )
 
 
-def _as_kernels(part: Mixture, likelihood: Likelihood) -> Piece:
+def _as_kernels(part: Mixture, likelihood: Likelihood) -> Updated:
     on, panels = part.working_scale, _panels(part, likelihood)
     if not np.isfinite(panels.log_total):
         return -np.inf, part
@@ -151,7 +140,7 @@ def _as_kernels(part: Mixture, likelihood: Likelihood) -> Piece:
     return evidence, Mixture(NORMAL, weights, (means, sds), on)
 
 
-def _as_histogram(part: Mixture, likelihood: Likelihood) -> Piece:
+def _as_histogram(part: Mixture, likelihood: Likelihood) -> Updated:
     """Normal kernels would spill over a Uniform's bounds, so its posterior is made of Uniforms."""
     on = part.working_scale
     cuts = np.unique(np.clip(on.inverse(cuts_across(_panels(part, likelihood))), *part.support))
@@ -159,4 +148,6 @@ def _as_histogram(part: Mixture, likelihood: Likelihood) -> Piece:
     z = on.forward(low[:, None] + (high - low)[:, None] * (0.5 + np.array([-1, 1]) / 12**0.5))
     logs = density_of(part, on)(z) - on.log_slope(z) + likelihood.log_kernel(z, on)
     masses = np.nan_to_num(log_sum_exp(logs), nan=-np.inf) + np.log((high - low) / 2)
-    return _piece(replace(part, parameters=(low, high)), masses + likelihood.log_constant)
+    return _with_log_weights(
+        replace(part, parameters=(low, high)), masses + likelihood.log_constant
+    )

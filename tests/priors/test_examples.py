@@ -1,0 +1,14 @@
+import pytest
+
+import metaprior as mp
+from examples import run_examples
+from metaprior.priors.distributions.approximation_error import Loss
+from metaprior.priors.operations.conflict import Conflict
+from metaprior.priors.operations.predictive import PredictedCounts
+from metaprior.priors.operations.sample_size import SampleSize
+
+
+@pytest.mark.parametrize("item", [mp.Prior, mp.elicit, Conflict, Loss, PredictedCounts, SampleSize])
+def test_the_examples_run(item, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_examples(item)
