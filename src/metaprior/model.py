@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -13,12 +12,10 @@ import pandas as pd
 from metaprior.common.display import Displayed, Lines, Part
 from metaprior.common.errors import MetapriorError
 from metaprior.formula import description
-from metaprior.formula.provenance import Provenance, provenance_of
-from metaprior.formula.specification import Heterogeneity, Specification, as_table
-from metaprior.formula.specify import specify
+from metaprior.formula.specification import as_table
 from metaprior.inference.methods import Method, infer
-from metaprior.inference.posterior import Posterior
 from metaprior.inference.true_value import predict
+from metaprior.prediction.fitted import BaseFit, BaseModel
 from metaprior.prediction.marginals import summary
 from metaprior.prediction.new_rows import one_row, read_new_rows
 from metaprior.prediction.predictor import Priors, prior_for
@@ -38,7 +35,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
-class Model(Displayed):
+class Model(Displayed, BaseModel):
     """A hierarchical model of exchangeable studies. Print it to see its layers and priors.
 
     Args:
@@ -50,26 +47,6 @@ class Model(Displayed):
         units: The units of the quantity, for labels.
         heterogeneity: `"student_t"` keeps one wild study from setting the prior.
     """
-
-    spec: Specification
-    data: pd.DataFrame
-    priors: Mapping[str, object]
-    """Those that the user gave."""
-    provenance: Provenance
-
-    def __init__(
-        self,
-        formula: str,
-        data: pd.DataFrame,
-        priors: Mapping[str, object] | None = None,
-        link: str | None = None,
-        units: str | None = None,
-        heterogeneity: Heterogeneity = "normal",
-    ) -> None:
-        data, priors = as_table(data), {} if priors is None else priors
-        spec = specify(formula, data, priors, link, heterogeneity)
-        provenance = provenance_of(spec, data, units)
-        vars(self).update(spec=spec, data=data, priors=dict(priors), provenance=provenance)
 
     def fit(
         self,
@@ -101,32 +78,15 @@ class Model(Displayed):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Fit(Displayed):
+class Fit(Displayed, BaseFit):
     """A fitted model."""
 
     model: Model
-    posterior: Posterior
-    method: Literal["quadrature", "nuts"]
-    """The engine that ran."""
-    reason: str
-    """Why that engine."""
-
-    @property
-    def error(self) -> float:
-        """The numerical error of a new study's quantiles, as a share of its 95% interval."""
-        # Cutting off the tails and solving for quantiles add this much.
-        return float(self.posterior.error) + 1e-7
 
     @property
     def notes(self) -> tuple[str, ...]:
         """What a reader of the result has to know about these data."""
         return self.model.provenance.notes
-
-    @property
-    def engine(self) -> str:
-        """A sentence on which engine ran, why, and how precisely."""
-        name = "quadrature" if self.method == "quadrature" else f"NUTS, because {self.reason}"
-        return f"Fitted by {name}; numerical error about {self.error:.0e} of the 95% interval."
 
     def summary(self) -> pd.DataFrame:
         """The hyperparameters on the link scale. `Intercept` is the pooled mean, no new study."""
@@ -178,9 +138,9 @@ class Fit(Displayed):
             nuts_refits: For a model that needs NUTS, how many of the studies, and of each level's
                 groups, may be sampled anew where reweighting the draws is unreliable.
         """
-        from metaprior.checks.check import check
+        from metaprior.checks.check import run_checks
 
-        return check(self, columns, nuts_refits)
+        return run_checks(self, columns, nuts_refits)
 
     def sensitivity(
         self, priors: Choices | None = None, at: Mapping[str, object] | None = None
@@ -192,9 +152,9 @@ class Fit(Displayed):
                 `tau`; or a dict of named choices. By default, others for the SDs and the mean.
             at: As in `predict_prior`; by default, the moderators' means.
         """
-        from metaprior.checks.sensitivity import sensitivity
+        from metaprior.checks.sensitivity import try_priors
 
-        return sensitivity(self, priors, at)
+        return try_priors(self, priors, at)
 
     def report(self, path: str | PathLike[str], at: Mapping[str, object] | None = None) -> Path:
         """Write one HTML file for a reviewer: the prior, plots, checks, studies, code and methods.
@@ -212,12 +172,6 @@ class Fit(Displayed):
         return datatree(
             self.posterior, self.model.provenance.sources.studies, np.random.default_rng(seed)
         )
-
-    @cached_property
-    def provenance(self) -> Provenance:
-        """What this fit's priors are about, and what they rest on."""
-        provenance = self.model.provenance
-        return replace(provenance, sources=replace(provenance.sources, method=self.method))
 
     def _parts(self) -> list[Part]:
         spec = self.model.spec

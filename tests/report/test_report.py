@@ -96,7 +96,7 @@ def test_the_bambi_code_holds_the_prior(name):
 def test_worth_of_a_normal_prior():
     priors = {"tau": 2}
     fit = mp.Model("est(y, 1) ~ 1", {"y": [15, 16, 18]}, priors, units="cm").fit()
-    said = wording.worth(fit.model.spec, fit.predict_prior())
+    said = fit.model.spec.response.worth(fit.predict_prior())
     assert "standard error of 2.38 cm, or 0.176 times a typical study" in said
 
 

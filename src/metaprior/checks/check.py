@@ -1,11 +1,8 @@
 """`Fit.check`: how well the studies predict each other, and whether they look exchangeable."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -22,7 +19,9 @@ from metaprior.formula.specification import Specification
 from metaprior.inference.locations import typical_row
 from metaprior.inference.reweighting.other_priors import mixtures
 from metaprior.inference.true_value import REPORTED, predict
+from metaprior.prediction.fitted import BaseFit
 from metaprior.prediction.leave_out import (
+    NUTS_REFITS,
     ROUGH,
     UNPREDICTABLE,
     HeldOut,
@@ -30,9 +29,6 @@ from metaprior.prediction.leave_out import (
     natural_scores,
     quickest,
 )
-
-if TYPE_CHECKING:
-    from metaprior.model import Fit
 
 FEW = 8
 """With fewer independent units than this, the checks can miss much."""
@@ -185,7 +181,7 @@ class Check(Displayed):
         return [title, self.verdict, *findings, self.summary, "\n".join(self.notes)]
 
 
-def is_cheap(fit: Fit) -> bool:
+def is_cheap(fit: BaseFit) -> bool:
     """Whether the check is quick enough to run unasked. It follows from the model alone."""
     posterior = quickest(fit.posterior)
     spec = posterior.spec
@@ -199,7 +195,9 @@ def is_cheap(fit: Fit) -> bool:
     return work + len(fit.model.data.columns) * (20 * spec.rows + 1000) <= CHEAP_WORK
 
 
-def check(fit: Fit, columns: str | Sequence[str] | None, nuts_refits: int) -> Check:
+def run_checks(
+    fit: BaseFit, columns: str | Sequence[str] | None = None, nuts_refits: int = NUTS_REFITS
+) -> Check:
     spec, nuts_refits = fit.model.spec, whole("nuts_refits", nuts_refits)
     chosen = [columns] if isinstance(columns, str) else columns
     found, skipped = candidates(spec, fit.model.data, chosen)

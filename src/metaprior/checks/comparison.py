@@ -1,36 +1,29 @@
 """Formulas compared by how well each predicts the studies that it has not seen."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from metaprior.common.arrays import Integers
 from metaprior.common.errors import MetapriorError
-from metaprior.formula.design_matrix import require_filled
 from metaprior.formula.specification import Specification, as_table
 from metaprior.formula.specify import specify
 from metaprior.inference.methods import infer
 from metaprior.inference.posterior import Posterior
+from metaprior.prediction.fitted import BaseFit, BaseModel
 from metaprior.prediction.leave_out import (
     ROUGH,
     leave_out,
     natural_scores,
     quickest,
 )
-from metaprior.tables.labels import column_named, levels_of
+from metaprior.tables.cell_checks import filled_levels
 
-if TYPE_CHECKING:
-    from metaprior.model import Fit, Model
-
-type Candidate = str | Model | Fit
+type Contender = str | BaseModel | BaseFit
 
 
 def compare(
-    models: Sequence[Candidate] | Mapping[str, Candidate],
+    models: Sequence[Contender] | Mapping[str, Contender],
     data: pd.DataFrame | None = None,
     *,
     by: str | None = None,
@@ -64,7 +57,7 @@ def compare(
                 "not compare. Give them the same rows in the same order, all as counts or all as "
                 "values."
             )
-    codes = np.arange(specs[0].rows) if by is None else _groups(fitted[0][1], by)
+    codes = np.arange(specs[0].rows) if by is None else filled_levels(fitted[0][1], by)[0]
     held = [leave_out(posterior, codes) for posterior, _ in fitted]
     scores = np.array([natural_scores(*pair) for pair in zip(specs, held, strict=True)])
     common = ~np.isnan(scores).any(axis=0)
@@ -93,28 +86,21 @@ def compare(
     return pd.DataFrame(table, index).sort_values("log_score", ascending=False, kind="stable")
 
 
-def _fitted(candidate: Candidate, data: pd.DataFrame | None) -> tuple[Posterior, pd.DataFrame]:
-    if isinstance(candidate, str):
+def _fitted(contender: Contender, data: pd.DataFrame | None) -> tuple[Posterior, pd.DataFrame]:
+    if isinstance(contender, str):
         if data is None:
             raise MetapriorError("Formulas need their studies: mp.compare([...], data).")
-        spec = specify(candidate, table := as_table(data), {})
+        spec = specify(contender, table := as_table(data), {})
         return infer(spec, seed=0).posterior, table
-    # Known by their attributes, since this layer lies below Model and Fit.
-    fit: Any = candidate
-    fit = fit.fit(seed=0, progress=False) if hasattr(fit, "spec") else fit
-    if not hasattr(fit, "model"):
-        raise MetapriorError(
-            f"Cannot compare a {type(fit).__name__}. Give formulas, models or fits."
-        )
-    return quickest(fit.posterior), fit.model.data
+    if isinstance(contender, BaseModel):
+        return infer(contender.spec, seed=0).posterior, contender.data
+    if isinstance(contender, BaseFit):
+        return quickest(contender.posterior), contender.model.data
+    raise MetapriorError(
+        f"Cannot compare a {type(contender).__name__}. Give formulas, models or fits."
+    )
 
 
 def _names(specs: Sequence[Specification]) -> list[str]:
     texts = [spec.formula.text for spec in specs]
     return [f"{t} ({n})" if texts.count(t) > 1 else t for n, t in enumerate(texts, 1)]
-
-
-def _groups(table: pd.DataFrame, name: str) -> Integers:
-    codes = levels_of(column_named(table, name))[0]
-    require_filled(table, name, codes < 0)
-    return codes

@@ -1,11 +1,9 @@
 """`Fit.sensitivity`: the new study's prior under other priors for the hyperparameters."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -14,22 +12,18 @@ from metaprior.common.display import Displayed, Part
 from metaprior.common.errors import ConvergenceError, MetapriorError
 from metaprior.common.number_formats import figure
 from metaprior.formula.coefficients import LEVEL
-from metaprior.formula.provenance import provenance_of
 from metaprior.formula.specification import Specification
-from metaprior.formula.specify import specify
 from metaprior.inference.locations import typical_row
 from metaprior.inference.methods import infer
 from metaprior.inference.posterior import Posterior
 from metaprior.inference.reweighting.other_priors import reweighted
 from metaprior.inference.true_value import REPORTED, predict
+from metaprior.prediction.fitted import BaseFit, BaseModel, with_priors
 from metaprior.prediction.leave_out import quickest
 from metaprior.prediction.marginals import COLUMNS, sd_quantiles
-from metaprior.prediction.new_study import At, described, prior_at, prior_from
+from metaprior.prediction.new_study import At, described, prior_at
 from metaprior.priors.distributions import text
 from metaprior.priors.prior import Prior
-
-if TYPE_CHECKING:
-    from metaprior.model import Fit, Model
 
 type Choice = Mapping[str, object]
 type Choices = Sequence[object] | Mapping[str, object]
@@ -86,22 +80,19 @@ class Sensitivity(Displayed):
         return [title, self.verdict, shown, *self.notes]
 
 
-def sensitivity(fit: Fit, priors: Choices | None, at: At) -> Sensitivity:
+def try_priors(fit: BaseFit, priors: Choices | None = None, at: At = None) -> Sensitivity:
     model, link = fit.model, fit.model.spec.link
     base = quickest(fit.posterior)
     results, texts, notes = {FITTED: prior_at(fit, at)}, [""], []
     for name, choice in (_reasonable(fit) if priors is None else _named(priors)).items():
-        spec = _specified(model, {} if choice is None else _merged(model, choice))
+        other = with_priors(model, {} if choice is None else _merged(model, choice))
         try:
-            posterior = _under(base, spec)
+            refit = _refitted(base, other)
         except ConvergenceError as error:
             notes.append(f"'{name}' is left out: {error}")
             continue
-        provenance = provenance_of(spec, model.data, model.provenance.units)
-        method = "nuts" if posterior.by_nuts else "quadrature"
-        provenance = replace(provenance, sources=replace(provenance.sources, method=method))
-        texts.append(_differences(spec, model.spec))
-        results[name] = prior_from(posterior, provenance, at)
+        texts.append(_differences(other.spec, model.spec))
+        results[name] = prior_at(refit, at)
     if len(results) == 1:
         raise ConvergenceError(f"No other choice of priors could be fitted. {' '.join(notes)}")
     quantiles = np.array([prior.distribution.ppf(REPORTED, link) for prior in results.values()])
@@ -111,14 +102,15 @@ def sensitivity(fit: Fit, priors: Choices | None, at: At) -> Sensitivity:
     return Sensitivity(table, results, described(model.spec, at), tuple(notes))
 
 
-def _reasonable(fit: Fit) -> dict[str, Choice | None]:
+def _reasonable(fit: BaseFit) -> dict[str, Choice | None]:
     """Priors that another analyst might have chosen. None stands for the defaults."""
     spec, posterior = fit.model.spec, fit.posterior
     choices: dict[str, Choice | None] = {}
     defaults = spec.sds
-    with suppress(MetapriorError):
-        defaults = _specified(fit.model, {}).sds
-        choices |= {"default priors": None} if fit.model.priors else {}
+    if fit.model.priors:
+        with suppress(MetapriorError):
+            defaults = with_priors(fit.model, {}).spec.sds
+            choices["default priors"] = None
     scales = {}
     for key in spec.sds.keys() - {"sigma"}:
         fitted = spec.sds[key]
@@ -136,7 +128,7 @@ def _reasonable(fit: Fit) -> dict[str, Choice | None]:
     return choices | dict(_other_means(fit))
 
 
-def _other_means(fit: Fit) -> Iterator[tuple[str, Choice]]:
+def _other_means(fit: BaseFit) -> Iterator[tuple[str, Choice]]:
     """Priors for the studies' mean level; or for `Intercept`, if that is what the user gave one."""
     spec, key = fit.model.spec, "Intercept"
     if spec.design.columns == (key,) or key in fit.model.priors:
@@ -144,7 +136,7 @@ def _other_means(fit: Fit) -> Iterator[tuple[str, Choice]]:
     else:
         key = LEVEL
         try:
-            centred = _specified(fit.model, {**fit.model.priors, key: "Normal(0, 1)"})
+            centred = with_priors(fit.model, {**fit.model.priors, key: "Normal(0, 1)"}).spec
         except MetapriorError:  # The formula, or the user's priors, leave no level free.
             return
         row = centred.prior_rows[[prior.key == key for prior in centred.coefficients]]
@@ -183,7 +175,7 @@ def _named(priors: Choices) -> dict[str, Choice | None]:
     return choices
 
 
-def _merged(model: Model, choice: Choice) -> Choice:
+def _merged(model: BaseModel, choice: Choice) -> Choice:
     """The user's own priors, less those that the choice replaces under any of their names."""
     spec, replaced = model.spec, set(map(_plain, choice))
     same = {"tau", *(term.key for term in spec.row_terms)}
@@ -199,11 +191,6 @@ def _plain(key: str) -> str:
     return str(key).removeprefix("centred ").removeprefix("standardised ")
 
 
-def _specified(model: Model, priors: Choice) -> Specification:
-    spec = model.spec
-    return specify(spec.formula.text, model.data, priors, spec.link.name, spec.heterogeneity)
-
-
 def _differences(spec: Specification, fitted: Specification) -> str:
     old = {key: prior.text() for key, prior in fitted.priors.items()}
     return "; ".join(
@@ -211,7 +198,8 @@ def _differences(spec: Specification, fitted: Specification) -> str:
     )
 
 
-def _under(base: Posterior, spec: Specification) -> Posterior:
-    """A refit; but NUTS's draws are reweighted instead wherever that can be trusted."""
-    carried = reweighted(base, spec) if base.by_nuts else None
-    return carried or infer(spec, seed=0).posterior
+def _refitted(base: Posterior, model: BaseModel) -> BaseFit:
+    """NUTS's draws are reweighted instead, wherever that can be trusted."""
+    if base.by_nuts and (posterior := reweighted(base, model.spec)):
+        return BaseFit(model, posterior, "nuts", "its draws were reweighted")
+    return BaseFit(model, *infer(model.spec, seed=0))

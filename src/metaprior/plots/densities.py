@@ -1,10 +1,7 @@
 """Densities: a prior, its update by new data, and an SD before and after the studies."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import cycle
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,14 +11,12 @@ from metaprior.common.errors import MetapriorError, counted, suggestion
 from metaprior.common.number_formats import figure
 from metaprior.plots import canvas
 from metaprior.plots.canvas import DATA, FITTED, INK, PRIOR
+from metaprior.prediction.fitted import BaseFit
 from metaprior.prediction.marginals import sd_quantiles
 from metaprior.priors.distributions.links import IDENTITY, LOG, Link, link_named
 from metaprior.priors.operations.approximation import conjugate_shape
 from metaprior.priors.operations.likelihoods import likelihood_of
 from metaprior.priors.prior import Prior
-
-if TYPE_CHECKING:
-    from metaprior.model import Fit
 
 POINTS = 400
 
@@ -80,7 +75,7 @@ def update(prior: Prior, *, ax: Axes | None = None, **data: float) -> Axes:
     return _finished(ax)
 
 
-def tau(fit: Fit, key: str = "tau", *, ax: Axes | None = None) -> Axes:
+def tau(fit: BaseFit, key: str = "tau", *, ax: Axes | None = None) -> Axes:
     """The prior and the posterior of `tau`, or of another SD such as `tau_series`.
 
     Where the two curves nearly match, the studies have said little about that SD.
@@ -115,7 +110,7 @@ def tau(fit: Fit, key: str = "tau", *, ax: Axes | None = None) -> Axes:
     return _finished(ax, columns=1)
 
 
-def _meaning(fit: Fit, key: str) -> str:
+def _meaning(fit: BaseFit, key: str) -> str:
     groups = fit.model.spec.groups
     if key == "sigma":
         return "SD behind the missing errors"
@@ -125,7 +120,7 @@ def _meaning(fit: Fit, key: str) -> str:
     return f"SD {f'of the slope of {slope} ' * bool(slope)}between groups by {level}"
 
 
-def _sd_density(fit: Fit, key: str, end: float) -> tuple[Floats, Floats]:
+def _sd_density(fit: BaseFit, key: str, end: float) -> tuple[Floats, Floats]:
     """Slopes of the CDF, over a window that is wider the fewer points there are."""
     values, weights = fit.posterior.nodes.marginal(fit.posterior, key)
     below = np.cumsum(weights) - weights / 2

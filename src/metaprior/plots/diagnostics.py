@@ -1,30 +1,24 @@
 """Pictures of the checks: calibration, and the prior under other assumptions."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from scipy import special
 
-from metaprior.checks.check import Check
-from metaprior.checks.sensitivity import Sensitivity
+from metaprior.checks.check import Check, run_checks
+from metaprior.checks.sensitivity import Sensitivity, try_priors
 from metaprior.plots import canvas
 from metaprior.plots.canvas import DATA, FITTED, INK, PRIOR
+from metaprior.prediction.fitted import BaseFit
 from metaprior.priors.distributions.links import link_named
 
-if TYPE_CHECKING:
-    from metaprior.model import Fit
 
-
-def calibration(check: Check | Fit, *, ax: Axes | None = None) -> Axes:
+def calibration(check: Check | BaseFit, *, ax: Axes | None = None) -> Axes:
     """How often intervals of each width held the study, or the group, that was left out.
 
     A curve far below the grey band means that the prior is too narrow; one above it, too wide.
     """
-    check = check if isinstance(check, Check) else check.check()
+    check = check if isinstance(check, Check) else run_checks(check)
     ax, levels = canvas.axes(ax), np.linspace(0, 1, 201)
     scored = {name: held for name, held in check.held_out.items() if held.count}
     for (name, held), colour in zip(
@@ -50,9 +44,9 @@ def calibration(check: Check | Fit, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def sensitivity(sensitivity: Sensitivity | Fit, *, ax: Axes | None = None) -> Axes:
+def sensitivity(sensitivity: Sensitivity | BaseFit, *, ax: Axes | None = None) -> Axes:
     """The new study's median and 95% interval under each choice of priors."""
-    result = sensitivity if isinstance(sensitivity, Sensitivity) else sensitivity.sensitivity()
+    result = sensitivity if isinstance(sensitivity, Sensitivity) else try_priors(sensitivity)
     low, median, high = result.table[["2.5%", "50%", "97.5%"]].to_numpy().T
     ax, places = canvas.axes(ax, sensitivity_size(result)), np.arange(len(low))
     colours, fitted = [PRIOR, *[FITTED] * (len(low) - 1)], next(iter(result.priors.values()))

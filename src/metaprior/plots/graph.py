@@ -1,8 +1,6 @@
 """The model's three layers as a graph, laid out here so that it needs no Graphviz."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,9 +10,7 @@ from metaprior.common.errors import counted
 from metaprior.formula.specification import Specification
 from metaprior.plots import canvas
 from metaprior.plots.canvas import DATA, FITTED, INK, PRIOR
-
-if TYPE_CHECKING:
-    from metaprior.model import Fit, Model
+from metaprior.prediction.fitted import BaseFit, BaseModel
 
 HYPER, EFFECTS, TRUE, SEEN = 0.88, 0.6, 0.38, 0.09
 LEFT = 0.06
@@ -29,9 +25,9 @@ class Box(NamedTuple):
     effects: int = 0
 
 
-def layers(model: Model | Fit, *, ax: Axes | None = None) -> Axes:
+def layers(model: BaseModel | BaseFit, *, ax: Axes | None = None) -> Axes:
     """Hyperparameters with their priors, the true values that they govern, and the data."""
-    spec: Specification = getattr(model, "model", model).spec  # type: ignore[union-attr]
+    spec = model.model.spec if isinstance(model, BaseFit) else model.spec
     ax = canvas.axes(ax, LAYERS_SIZE)
     ax.set(xlim=(0, 1), ylim=(0, 1))
     ax.set_axis_off()

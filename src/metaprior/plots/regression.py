@@ -1,9 +1,5 @@
 """The studies against a moderator, with the band in which a new study should lie."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -14,15 +10,15 @@ from metaprior.formula.specification import Specification
 from metaprior.inference.true_value import REPORTED, predict
 from metaprior.plots import canvas
 from metaprior.plots.canvas import DATA, FITTED, PRIOR
+from metaprior.prediction.fitted import BaseFit
 from metaprior.prediction.new_rows import one_row, read_new_rows
 from metaprior.prediction.new_study import At, moderators
 from metaprior.tables.labels import folded, matching_columns
 
-if TYPE_CHECKING:
-    from metaprior.model import Fit
 
-
-def moderator(fit: Fit, name: str | None = None, at: At = None, *, ax: Axes | None = None) -> Axes:
+def moderator(
+    fit: BaseFit, name: str | None = None, at: At = None, *, ax: Axes | None = None
+) -> Axes:
     """The studies against one moderator, with 95% bands for the mean and for a new study.
 
     A study's area grows with its precision. Other moderators are held at their values in `at`,

@@ -1,9 +1,6 @@
 """The forest plot."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,13 +12,12 @@ from metaprior.inference.locations import own_rows
 from metaprior.inference.true_value import REPORTED, predict
 from metaprior.plots import canvas
 from metaprior.plots.canvas import DATA, FITTED, INK, PRIOR
+from metaprior.prediction.fitted import BaseFit
 from metaprior.prediction.marginals import COLUMNS
 from metaprior.prediction.new_study import At, described, prior_at, target_at
+from metaprior.prediction.shrinkage import shrinkage
 from metaprior.priors.distributions.links import Link
 from metaprior.tables.labels import column_named
-
-if TYPE_CHECKING:
-    from metaprior.model import Fit
 
 MOST_NAMED = 60
 """More studies than this are sorted by their true values and go unnamed."""
@@ -29,7 +25,11 @@ UNNAMED_HEIGHT = 20
 
 
 def forest(
-    fit: Fit, at: At = None, *, labels: str | Sequence[str] | None = None, ax: Axes | None = None
+    fit: BaseFit,
+    at: At = None,
+    *,
+    labels: str | Sequence[str] | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Each study as reported and shrunken, then the pooled mean and the prior for a new study.
 
@@ -94,11 +94,11 @@ def forest_size(rows: int) -> tuple[float, float]:
     return canvas.SIZE[0], 2.0 + 0.22 * (rows if rows <= MOST_NAMED else UNNAMED_HEIGHT)
 
 
-def _shrunken(fit: Fit) -> tuple[Floats | None, str]:
+def _shrunken(fit: BaseFit) -> tuple[Floats | None, str]:
     """A value with no error is its own true value, so there only its group's mean is shrunken."""
     spec = fit.model.spec
     if not spec.response.alone:
-        return fit.shrinkage()[list(COLUMNS[2:])].to_numpy().T, "shrunken"
+        return shrinkage(fit.posterior, spec.link)[list(COLUMNS[2:])].to_numpy().T, "shrunken"
     if not spec.groups:
         return None, "reported, with no errors to shrink by"
     means = predict(fit.posterior, own_rows(spec), own_deviation=False).quantiles(REPORTED)
@@ -126,7 +126,7 @@ def _limits(link: Link, said: Floats, shrunken: Floats, new: Floats) -> tuple[fl
     return min(low, max(lowest, low - reach)), high
 
 
-def _names(fit: Fit, labels: str | Sequence[str] | None) -> list[str]:
+def _names(fit: BaseFit, labels: str | Sequence[str] | None) -> list[str]:
     if isinstance(labels, str):
         labels = column_named(fit.model.data, labels).fillna("").tolist()
     names = fit.provenance.sources.studies if labels is None else list(labels)

@@ -1,22 +1,15 @@
 """The new study that a check, a plot or a report speaks of."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from metaprior.formula.provenance import Provenance
 from metaprior.formula.specification import Specification
 from metaprior.inference.locations import Locations, typical_row
-from metaprior.inference.posterior import Posterior
 from metaprior.inference.true_value import predict
+from metaprior.prediction.fitted import BaseFit
 from metaprior.prediction.new_rows import one_row
 from metaprior.prediction.predictor import prior_for
 from metaprior.priors.prior import Prior
-
-if TYPE_CHECKING:
-    from metaprior.model import Fit
 
 type At = Mapping[str, object] | None
 
@@ -40,14 +33,10 @@ def described(spec: Specification, at: At) -> str:
     return f"at the studies' average {' and '.join(names)}" if names else ""
 
 
-def prior_from(posterior: Posterior, provenance: Provenance, at: At) -> Prior:
-    spec = posterior.spec
+def prior_at(fit: BaseFit, at: At) -> Prior:
+    spec, provenance = fit.model.spec, fit.provenance
     location = target_at(spec, at)
     if not at and moderators(spec):
         note = f"This prior is for a study {described(spec, at)}; other values give other priors."
         provenance = replace(provenance, notes=(*provenance.notes, note))
-    return prior_for(provenance, spec, location, predict(posterior, location), at or {})
-
-
-def prior_at(fit: Fit, at: At) -> Prior:
-    return prior_from(fit.posterior, fit.provenance, at)
+    return prior_for(provenance, spec, location, predict(fit.posterior, location), at or {})

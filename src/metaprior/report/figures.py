@@ -1,12 +1,10 @@
 """The report's plots, as SVG to set into the page."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from io import StringIO
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import matplotlib.style
 from markupsafe import Markup
@@ -19,11 +17,9 @@ from metaprior.plots.canvas import SIZE
 from metaprior.plots.diagnostics import sensitivity_size
 from metaprior.plots.graph import LAYERS_SIZE
 from metaprior.plots.studies import MOST_NAMED, forest_size
+from metaprior.prediction.fitted import BaseFit
 from metaprior.prediction.new_study import At, moderators
 from metaprior.priors.prior import Prior
-
-if TYPE_CHECKING:
-    from metaprior.model import Fit
 
 MOST_MODERATORS = 4
 # Text stays text, so that the browser's fonts draw any script; the salt makes files reproducible.
@@ -36,7 +32,7 @@ class Picture(NamedTuple):
 
 
 def pictures(
-    fit: Fit, at: At, prior: Prior, check: Check, sensitivity: Sensitivity
+    fit: BaseFit, at: At, prior: Prior, check: Check, sensitivity: Sensitivity
 ) -> Iterator[Picture]:
     spec = fit.model.spec
     yield _drawn(

@@ -1,29 +1,26 @@
 """`Fit.report`: the page itself."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import jinja2
 
 from metaprior import __version__
+from metaprior.checks.check import run_checks
+from metaprior.checks.sensitivity import try_priors
 from metaprior.common import files
 from metaprior.common.errors import MetapriorError
 from metaprior.formula import description
+from metaprior.prediction.fitted import BaseFit
 from metaprior.prediction.new_study import At, described, prior_at
 from metaprior.priors.prior import Prior
 from metaprior.report import tables, wording
 from metaprior.report.figures import pictures
 
-if TYPE_CHECKING:
-    from metaprior.model import Fit
-
 
 def write_report(
-    fit: Fit,
+    fit: BaseFit,
     path: str | PathLike[str],
     at: At,
     prior: Prior | None = None,
@@ -37,10 +34,14 @@ def write_report(
 
 
 def page(
-    fit: Fit, at: At, labelled: Prior | None = None, columns: Sequence[str] | None = None
+    fit: BaseFit, at: At, labelled: Prior | None = None, columns: Sequence[str] | None = None
 ) -> str:
     spec, prior = fit.model.spec, labelled or prior_at(fit, at)
-    check, sensitivity, where = fit.check(columns), fit.sensitivity(at=at), described(spec, at)
+    check, sensitivity, where = (
+        run_checks(fit, columns),
+        try_priors(fit, at=at),
+        described(spec, at),
+    )
     title = f"Prior for {prior.quantity or 'the value'} in a new study"
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("metaprior.report", ""),

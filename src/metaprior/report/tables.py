@@ -1,9 +1,7 @@
 """The report's tables, as rows of text."""
 
-from __future__ import annotations
-
 import re
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,11 +11,11 @@ from metaprior.checks.sensitivity import Sensitivity
 from metaprior.common.number_formats import figure
 from metaprior.formula.hyperpriors import Hyperprior
 from metaprior.formula.syntax_tree import columns_in
+from metaprior.prediction import marginals
+from metaprior.prediction.fitted import BaseFit
 from metaprior.prediction.new_rows import columns_read
+from metaprior.prediction.shrinkage import shrinkage
 from metaprior.tables.labels import folded, matching_columns, text_of
-
-if TYPE_CHECKING:
-    from metaprior.model import Fit
 
 CITES = re.compile(r"citation|source|ref|author|year|doi|url|title|locality|^study$")
 
@@ -32,7 +30,7 @@ class Column(NamedTuple):
 type Table = list[Column]
 
 
-def studies(fit: Fit, check: Check) -> Table:
+def studies(fit: BaseFit, check: Check) -> Table:
     spec, data, held = fit.model.spec, fit.model.data, check.studies
     ids = list(fit.provenance.sources.studies)
     used = [*columns_in(spec.formula.left), *columns_read(spec)]
@@ -48,7 +46,7 @@ def studies(fit: Fit, check: Check) -> Table:
         elif cells != ids and (name in names or CITES.search(folded(name))):
             (table if name in names else cited).append(Column(str(name), cells, "text"))
     if not spec.response.alone:
-        table.append(_intervals("True value (95% interval)", fit.shrinkage()))
+        table.append(_intervals("True value (95% interval)", shrinkage(fit.posterior, spec.link)))
     table += [
         _figures("Predicted by the others", held["predicted"], np.ptp(held["reported"]) / 10),
         _probabilities("Tail probability", held["tail"]),
@@ -88,8 +86,8 @@ def choices(sensitivity: Sensitivity) -> Table:
     ]
 
 
-def hyperparameters(fit: Fit) -> Table:
-    summary, priors = fit.summary(), fit.model.spec.hyperparameters
+def hyperparameters(fit: BaseFit) -> Table:
+    summary, priors = marginals.summary(fit.posterior), fit.model.spec.hyperparameters
     texts = [_prior_text(priors[name]) for name in summary.index]
     return [
         Column("Name", list(summary.index), "text"),

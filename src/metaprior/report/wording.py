@@ -1,9 +1,6 @@
 """The report's prose and code: the prior's worth, a methods paragraph, and what to paste."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,14 +14,12 @@ from metaprior.formula import description
 from metaprior.formula.data_scale import STUDENT_NU
 from metaprior.formula.specification import Specification
 from metaprior.formula.syntax_tree import common_text
+from metaprior.prediction.fitted import BaseFit
 from metaprior.priors.distributions import text
 from metaprior.priors.distributions.links import IDENTITY
 from metaprior.priors.exports.shortening import for_export
 from metaprior.priors.exports.writing import heading
 from metaprior.priors.prior import Prior
-
-if TYPE_CHECKING:
-    from metaprior.model import Fit
 
 
 def interval(prior: Prior, level: float) -> str:
@@ -37,7 +32,7 @@ def amount(prior: Prior, value: float) -> str:
     return f"{figure(value, high - low)} {prior.units or ''}".strip()
 
 
-def methods(fit: Fit, where: str, prior: Prior, check: Check, sensitivity: Sensitivity) -> str:
+def methods(fit: BaseFit, where: str, prior: Prior, check: Check, sensitivity: Sensitivity) -> str:
     spec, studies = fit.model.spec, check.held_out[STUDY]
     scale = "" if spec.link is IDENTITY else f" on the {spec.link.name} scale"
     shape = "normally" if spec.heterogeneity == "normal" else f"as Student's t ({STUDENT_NU:g} df)"
