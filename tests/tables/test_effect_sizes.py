@@ -7,9 +7,9 @@ import pytest
 
 from metaprior.common.errors import MetapriorError
 from metaprior.model import Model
-from metaprior.registry.registry import Registry
 from metaprior.tables.effect_sizes import effect_sizes
 from metaprior.tables.measures import MEASURES
+from metaprior.user_registry import Registry
 
 # From escalc in metafor 3.8-1. Each entry names the source of its inputs.
 ESCALC = json.loads((Path(__file__).parent / "escalc.json").read_text())

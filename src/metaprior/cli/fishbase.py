@@ -2,10 +2,10 @@
 
 import sys
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -13,9 +13,6 @@ import metaprior as mp
 from metaprior.cli.flags import AsJson, DryRun, RegistryPath, Text, flag
 from metaprior.cli.output import print_json, records, say, say_notes
 from metaprior.common.errors import MetapriorError, listed
-
-if TYPE_CHECKING:
-    from metaprior.registry.contents import Contents
 
 
 def fishbase(
@@ -49,51 +46,15 @@ def fishbase(
     say(f"For the rows left out, and why: metaprior registry show {LEFT_OUT}", err=True)
 
 
-def is_trait(collection: str) -> bool:
-    # Other collections should not pay for the import.
-    if not collection.casefold().startswith("fishbase-"):
-        return False
-    from metaprior.fishbase.traits import find_trait
-
-    return find_trait(collection) is not None
-
-
 def require_species(collection: str) -> None:
     """A prior for any fish at all is not what the user of a FishBase collection is after."""
-    if is_trait(collection):
+    from metaprior.fishbase.traits import trait_held_by
+
+    if trait_held_by(collection):
         raise MetapriorError(
             f'Name the fish, as in: predict {collection} --species "Clupea harengus". For a model '
             "of your own, give --formula."
         )
-
-
-def reader_for(prior: "mp.Prior") -> "Callable[[mp.Registry, str, int | None], Contents] | None":
-    """How to read a species' studies as its model saw them; None for any other prior."""
-    if is_trait(prior.sources.collection or "") and "order/family" in str(prior.sources.formula):
-        from metaprior.fishbase.stored import placed_contents
-
-        return placed_contents
-    return None
-
-
-def import_remark(prior: "mp.Prior", registry: "mp.Registry", *, same_data: bool) -> str | None:
-    """What `verify` adds about a prior that rests on FishBase as an earlier metaprior read it."""
-    sources = prior.sources
-    if sources.revision is None or not is_trait(sources.collection or ""):
-        return None
-    from metaprior.fishbase.stored import is_old_import
-    from metaprior.fishbase.traits import trait_named
-    from metaprior.fishbase.wording import OLD_READING, old_import_note
-
-    trait = trait_named(sources.collection)
-    if is_old_import(registry, trait, sources.revision):
-        return old_import_note(trait, sources.revision)
-    if not same_data and sources.first_format == 1:
-        return (
-            f"It rests on FishBase as imported by {OLD_READING}. This registry has FishBase with "
-            "those faults mended, so predict again."
-        )
-    return None
 
 
 def write_species_report(fit: "mp.Fit", prior: "mp.Prior", path: Path) -> None:
@@ -108,7 +69,7 @@ def for_species(
     collection: str, species: str, others: Mapping[str, object], **selection: Any
 ) -> tuple["mp.Fit", "mp.Prior", dict[str, Any]]:
     """The fit, the prior, and what `--json` says of its basis. `others` are options not allowed."""
-    from metaprior.fishbase.stored import OldImportWarning
+    from metaprior.fishbase.from_registry import OldImportWarning
     from metaprior.fishbase.traits import TRAITS, find_trait
 
     if find_trait(collection) is None:
@@ -116,7 +77,7 @@ def for_species(
             f"--species goes with {listed([trait.collection for trait in TRAITS])}. For other "
             "studies, use --where species=NAME or --at species=NAME."
         )
-    if given := [flag for flag, value in others.items() if value]:
+    if given := [name for name, value in others.items() if value]:
         raise MetapriorError(
             f"--species uses the validated FishBase model, so it takes no {listed(given)}. "
             "For a model of your own, leave --species out and give --formula."

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import metaprior as mp
-from metaprior.cli.fishbase import is_trait
 from metaprior.cli.flags import AsJson, DryRun, FileFlags, Name, RegistryPath, Text, with_groups
 from metaprior.cli.output import print_json, say, say_notes
 from metaprior.common.errors import MetapriorError, listed
@@ -119,7 +118,9 @@ def _edit(method: "Callable[..., Change]", flags: EditFlags, *args: object, **mo
 
 def _prior(contents: "Contents") -> "mp.Prior":
     """The default prior, if it comes quickly."""
-    if is_trait(contents.name):
+    from metaprior.fishbase.traits import trait_held_by
+
+    if trait_held_by(contents.name):
         raise MetapriorError("It differs by species; run predict with --species.")
     if not contents.metadata.formula:
         raise MetapriorError("It has no default formula; set one with update --formula.")

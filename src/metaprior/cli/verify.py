@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import metaprior as mp
-from metaprior.cli.fishbase import import_remark, reader_for
 from metaprior.cli.flags import AsJson, FileFlags, RegistryPath, Where, grouped, with_groups
 from metaprior.cli.output import print_json, say
 from metaprior.common.errors import counted, listed
@@ -30,6 +29,7 @@ def verify(
     as_json: AsJson = False,
 ) -> None:
     """Compute a saved prior again, and look for newer studies. Exits with 1 if it differs."""
+    from metaprior.fishbase.from_registry import import_remark, reader_for
     from metaprior.registry import verification
     from metaprior.tables.select import select
 
