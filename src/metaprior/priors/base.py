@@ -1,6 +1,7 @@
 """The value beneath `Prior`: its fields, and what needs nothing but its distribution."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -246,3 +247,22 @@ def require_support(distribution: Distribution, link: str) -> Link:
             "another scale."
         )
     return scale
+
+
+def after_step[P: BasePrior](
+    prior: P, result: Distribution, name: str, arguments: Mapping[str, Any], **changes: Any
+) -> P:
+    """`result` as a prior with one more step in its sources, such as `update(n=20, ...)`."""
+    written = ", ".join(
+        f"{key}={_literal(value)!r}" for key, value in arguments.items() if value is not None
+    )
+    sources = changes.pop("sources", prior.sources)
+    sources = replace(sources, steps=(*sources.steps, f"{name}({written})"))
+    return prior.replace(**{"distribution": result, "sources": sources, "loss": None} | changes)
+
+
+def _literal(value: Any) -> object:
+    """NumPy's numbers as Python's, whose text can be read back."""
+    if isinstance(value, str | dict | int):
+        return value
+    return int(value) if isinstance(value, np.integer) else float(value)

@@ -1,6 +1,5 @@
 """What a prior rests on."""
 
-import re
 from dataclasses import dataclass
 from textwrap import shorten
 
@@ -43,14 +42,6 @@ class Sources:
     """For counts, all the patients or exposure in the studies and in any updates."""
     first_format: int = FORMAT_VERSION
     """The version of the saved format at the time when the prior was made."""
-
-    @property
-    def counted(self) -> str | None:
-        """TEMPORARY: use `Prior.observation_unit`."""
-        call = re.match(r"[\s(]*(p|prop|proportion|rate)\s*\(", self.formula or "")
-        if call is None:
-            return None
-        return EXPOSURE if call[1] == "rate" else PATIENTS
 
     def origin(self, lead: str = " of") -> str:
         """' of herring-lm (revision 1), where sea=Baltic', or nothing."""

@@ -110,10 +110,8 @@ def prior_to_dict(prior: BasePrior) -> Document:
     }
 
 
-def prior_from_dict[P: BasePrior](fields: Mapping[str, Any], cls: type[P] | None = None) -> P:
+def prior_from_dict[P: BasePrior](fields: Mapping[str, Any], cls: type[P]) -> P:
     """A prior within another document has no version of its own, so the fields tell its format."""
-    if cls is None:  # TEMPORARY, with the default above, until pilots pass Prior.
-        from metaprior.priors.prior import Prior as cls
     sd = fields["observation_sd"]
     prior = cls(
         distribution_from_dict(fields["distribution"]),

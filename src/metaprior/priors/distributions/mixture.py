@@ -153,11 +153,10 @@ class Mixture:
         log_weights = np.log(self.weights)
         if len(log_weights) == 1:
             return function(own, *(values[0] for values in self.parameters)) + log_weights[0]
-        total = np.empty(len(own))
-        for part in slices(len(own), len(log_weights), _BLOCK):
-            terms = function(own[part, None], *self.parameters) + log_weights
-            total[part] = log_sum_exp(terms)
-        return total
+        column, total = own.reshape(-1, 1), np.empty(own.size)
+        for part in slices(own.size, len(log_weights), _BLOCK):
+            total[part] = log_sum_exp(function(column[part], *self.parameters) + log_weights)
+        return total.reshape(own.shape)
 
     def _total(self, function: Function, z: Floats, on: Link) -> Floats:
         own = np.clip(self._own(z, on), *self.family.support(*self.parameters))

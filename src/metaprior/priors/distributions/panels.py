@@ -154,6 +154,7 @@ def integrate(
     return Panels(low, high, z, logs)
 
 
-def density_of(part: Mixture, on: Link) -> Callable[[Floats], Floats]:
-    """A part's log density, for nodes of any shape."""
-    return lambda z: part.log_density(z.ravel(), on).reshape(z.shape)
+def panels_over(part: Mixture, *more: Landmarks) -> Panels:
+    """Panels for a part's own density, on its working scale."""
+    on = part.working_scale
+    return integrate(lambda z: part.log_density(z, on), edges_for([part], on, *more))

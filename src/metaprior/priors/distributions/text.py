@@ -11,7 +11,7 @@ import numpy as np
 
 from metaprior.common.arguments import finite, one_of, positive
 from metaprior.common.errors import MetapriorError
-from metaprior.common.number_formats import exact_figure, figure  # noqa: F401 TEMPORARY
+from metaprior.common.number_formats import exact_figure
 from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.distributions.families import (
     CAUCHY,

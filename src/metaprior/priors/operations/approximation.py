@@ -10,7 +10,7 @@ import numpy as np
 from metaprior.common.arguments import share, whole
 from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError, counted
-from metaprior.priors.base import BasePrior
+from metaprior.priors.base import BasePrior, after_step
 from metaprior.priors.distributions import text
 from metaprior.priors.distributions.approximation_error import (
     CHECKED,
@@ -27,7 +27,6 @@ from metaprior.priors.distributions.mixture import FEW
 from metaprior.priors.distributions.panels import integrate
 from metaprior.priors.operations.fitting import DensityAtNodes, fits
 from metaprior.priors.operations.observation_unit import unit_of
-from metaprior.priors.operations.recording import after_step
 from metaprior.priors.sources import EXPOSURE, PATIENTS
 
 _TAILS = np.array([1e-6, 1e-4, FAR, 0.005])

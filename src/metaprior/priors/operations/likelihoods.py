@@ -28,7 +28,7 @@ from metaprior.priors.distributions.links import (
     log_shares,
 )
 from metaprior.priors.distributions.mixture import Mixture
-from metaprior.priors.distributions.panels import Landmarks, density_of, edges_for, integrate
+from metaprior.priors.distributions.panels import Landmarks, panels_over
 from metaprior.priors.sources import PATIENTS
 
 type Conjugate = tuple[Floats, tuple[Floats, ...]] | None
@@ -211,9 +211,8 @@ type Likelihood = CountLikelihood | Estimate
 
 def nodes_over(part: Mixture, data: Likelihood) -> tuple[Floats, Floats]:
     """Nodes on the part's working scale that are fine enough for the data, and their masses."""
-    on = part.working_scale
-    centres, widths = data.landmarks(on)
-    panels = integrate(density_of(part, on), edges_for([part], on, (centres, widths / 3)))
+    centres, widths = data.landmarks(part.working_scale)
+    panels = panels_over(part, (centres, widths / 3))
     return panels.z.ravel(), panels.shares.ravel() * part.weight
 
 

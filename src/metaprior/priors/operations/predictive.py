@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike
 from metaprior.common.arguments import numbers, probabilities
 from metaprior.common.arrays import Floats, Seed
 from metaprior.common.errors import MetapriorError
-from metaprior.priors.base import BasePrior
+from metaprior.priors.base import BasePrior, after_step
 from metaprior.priors.distributions.distribution import Distribution, Tails
 from metaprior.priors.distributions.families import NORMAL, UNIFORM
 from metaprior.priors.distributions.kernels import KERNEL_WIDTH, fine_normals
 from metaprior.priors.distributions.links import IDENTITY, LOG, Link
 from metaprior.priors.distributions.mixture import Mixture
-from metaprior.priors.distributions.panels import density_of, edges_for, integrate
+from metaprior.priors.distributions.panels import panels_over
 from metaprior.priors.operations.likelihoods import (
     ERROR_SCALES,
     Binomial,
@@ -27,7 +27,6 @@ from metaprior.priors.operations.likelihoods import (
     predicted_tail,
     size_of,
 )
-from metaprior.priors.operations.recording import after_step
 from metaprior.priors.operations.updating import cuts_across
 
 # Past this many expected events, a Poisson count is its mean to seven digits.
@@ -87,10 +86,9 @@ def _as_normals(part: Mixture, se: float, link: Link) -> tuple[Floats, ...]:
     """Weights, means and SDs, with the error."""
     if part.family is NORMAL and part.scale is link:
         return part.weights, part.parameters[0], np.hypot(part.parameters[1], se)
-    on = part.working_scale
-    panels = integrate(density_of(part, on), edges_for([part], on))
+    on, panels = part.working_scale, panels_over(part)
     if on is link and part.family is not UNIFORM:
-        weights, means, sds = fine_normals(density_of(part, on), panels, on)
+        weights, means, sds = fine_normals(lambda z: part.log_density(z, on), panels, on)
         return weights, means, np.hypot(sds, se)
     # The density has an edge on this scale, so each small cell keeps its own mass and spread.
     cuts = cuts_across(panels)

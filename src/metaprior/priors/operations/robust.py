@@ -9,7 +9,7 @@ from scipy import special
 from metaprior.common.arguments import finite, share
 from metaprior.common.errors import MetapriorError
 from metaprior.common.number_formats import figure
-from metaprior.priors.base import BasePrior, require_support
+from metaprior.priors.base import BasePrior, after_step, require_support
 from metaprior.priors.distributions import text
 from metaprior.priors.distributions.distribution import Distribution, Tails
 from metaprior.priors.distributions.families import BETA, GAMMA, NORMAL
@@ -17,7 +17,6 @@ from metaprior.priors.distributions.links import IDENTITY, LOG
 from metaprior.priors.distributions.mixture import FEW
 from metaprior.priors.operations.likelihoods import sd_on_link
 from metaprior.priors.operations.observation_unit import all_gamma, observation_sd, unit_of
-from metaprior.priors.operations.recording import after_step
 from metaprior.priors.sources import EXPOSURE, PATIENTS
 from metaprior.priors.storage import distribution_to_dict
 

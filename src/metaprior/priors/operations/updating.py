@@ -8,16 +8,15 @@ from numpy.typing import NDArray
 
 from metaprior.common.arrays import Floats, log_sum_exp, normalised
 from metaprior.common.errors import MetapriorError
-from metaprior.priors.base import BasePrior
+from metaprior.priors.base import BasePrior, after_step
 from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.distributions.families import NORMAL, UNIFORM
 from metaprior.priors.distributions.kernels import NEGLIGIBLE, fine_normals
 from metaprior.priors.distributions.links import LOG
 from metaprior.priors.distributions.mixture import FEW, Mixture
-from metaprior.priors.distributions.panels import Panels, density_of, edges_for, integrate
+from metaprior.priors.distributions.panels import Panels, edges_for, integrate
 from metaprior.priors.distributions.text import joined
 from metaprior.priors.operations.likelihoods import Likelihood, likelihood_of
-from metaprior.priors.operations.recording import after_step
 
 CELLS = 4000  # In a histogram that stands for a density with an edge.
 # A component stays normal if its log likelihood, from -3 to 3 SDs, is this near to a parabola and
@@ -29,22 +28,16 @@ type Updated = tuple[float, Mixture]
 """A part's log evidence, weight included, and its posterior, with weights that sum to one."""
 
 
+@np.errstate(all="ignore")
 def update[P: BasePrior](prior: P, data: Mapping[str, float]) -> P:
     likelihood = likelihood_of(prior, data)
-    after = posterior(prior.distribution, likelihood)
+    parts = [_updated(part.conjugate_form(), likelihood) for part in prior.distribution.parts]
+    after = Distribution(_by_evidence(parts), likelihood.posterior_tails(prior.distribution))
     sources = prior.sources
     if sources.held is not None:
         added = likelihood.counts_as(prior.observation_unit, after)
         sources = replace(sources, held=sources.held + added)
     return after_step(prior, after, "update", data, sources=sources)
-
-
-@np.errstate(all="ignore")
-def posterior(distribution: Distribution, likelihood: Likelihood) -> Distribution:
-    parts = _by_evidence(
-        [_updated(part.conjugate_form(), likelihood) for part in distribution.parts]
-    )
-    return Distribution(parts, likelihood.posterior_tails(distribution))
 
 
 @np.errstate(all="ignore")
@@ -96,9 +89,8 @@ def _with_log_weights(part: Mixture, log_weights: Floats) -> Updated:
 
 def _panels(part: Mixture, likelihood: Likelihood) -> Panels:
     on = part.working_scale
-    density = density_of(part, on)
     edges = edges_for([part], on, likelihood.landmarks(on))
-    return integrate(lambda z: density(z) + likelihood.log_kernel(z, on), edges)
+    return integrate(lambda z: part.log_density(z, on) + likelihood.log_kernel(z, on), edges)
 
 
 def _stays_normal(part: Mixture, likelihood: Likelihood) -> NDArray[np.bool]:
@@ -146,7 +138,7 @@ def _as_histogram(part: Mixture, likelihood: Likelihood) -> Updated:
     cuts = np.unique(np.clip(on.inverse(cuts_across(_panels(part, likelihood))), *part.support))
     low, high = cuts[:-1], cuts[1:]
     z = on.forward(low[:, None] + (high - low)[:, None] * (0.5 + np.array([-1, 1]) / 12**0.5))
-    logs = density_of(part, on)(z) - on.log_slope(z) + likelihood.log_kernel(z, on)
+    logs = part.log_density(z, on) - on.log_slope(z) + likelihood.log_kernel(z, on)
     masses = np.nan_to_num(log_sum_exp(logs), nan=-np.inf) + np.log((high - low) / 2)
     return _with_log_weights(
         replace(part, parameters=(low, high)), masses + likelihood.log_constant

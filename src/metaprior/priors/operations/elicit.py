@@ -1,1 +1,0 @@
-from metaprior.priors.elicit import elicit  # noqa: F401 TEMPORARY

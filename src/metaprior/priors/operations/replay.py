@@ -1,1 +1,0 @@
-from metaprior.priors.replay import replay  # noqa: F401 TEMPORARY
