@@ -8,6 +8,9 @@ import pandas as pd
 import pytest
 
 import metaprior as mp
+from metaprior.inference.engines.choice import engine_for
+from metaprior.inference.integration.importance import by_importance
+from metaprior.inference.integration.peak import find_peak
 
 CASES = json.loads(Path(__file__).with_name("reference_fits.json").read_text())
 Q = [0.025, 0.5, 0.975]
@@ -60,3 +63,15 @@ def test_nuts(name):
         found = link.forward(fit.predict_prior(new["at"]).ppf(Q))
         # The stated error is two standard errors.
         assert miss(found, link.forward(np.array(new["quantiles"]))) < 2 * fit.error
+
+
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if "log_evidence" in case])
+def test_nodes_keep_the_normalising_constant(name):
+    found = model_of(CASES[name]).fit().posterior.log_evidence
+    assert found == pytest.approx(CASES[name]["log_evidence"], abs=1e-3)
+
+
+def test_importance_sampling_keeps_it_too():
+    spec = model_of(CASES["konstantopoulos2011"]).spec
+    found = by_importance(find_peak(spec, engine_for(spec))).log_evidence
+    assert found == pytest.approx(CASES["konstantopoulos2011"]["log_evidence"], abs=5e-3)
