@@ -39,7 +39,7 @@ class Priors(Sequence[Prior]):
     """A Prior for each row of a table, computed together. Index it by position.
 
     Examples:
-        >>> fit = mp.Registry().model("bcg", "est(y, se) ~ latitude").fit()
+        >>> fit = mp.Registry().model("bcg", formula="est(log_rr, se) ~ latitude").fit()
         >>> priors = fit.predict_priors(pd.DataFrame({"latitude": [20, 50]}))
         >>> round(priors[1].median(), 1)
         -1.2
