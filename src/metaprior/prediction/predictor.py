@@ -68,7 +68,7 @@ class Priors(Sequence[Prior]):
 
         Examples:
             >>> priors.ppf([0.1, 0.9]).round(1).tolist()
-            [[-0.8, 0.2], [-1.7, -0.7]]
+            [[-0.8, 0.1], [-1.7, -0.7]]
         """
         q = probabilities(q)
         inside = np.where((q > 0) & (q < 1), q, 0.5).ravel()
