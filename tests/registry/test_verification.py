@@ -85,9 +85,9 @@ def test_an_edited_record_disagrees(tmp_path, edit, cause):
 
 def test_an_edited_unit_of_observation_disagrees(tmp_path):
     prior = mp.Registry().model("spondylitis-placebo").fit().predict_prior()
-    prior.replace(observation_unit="units of exposure").save(tmp_path / "p.json")
+    prior.replace(observation_unit="exposure").save(tmp_path / "p.json")
     verdict = verified(tmp_path / "p.json")
-    assert not verdict["agrees"] and "counted units of exposure" in verdict["cause"]
+    assert not verdict["agrees"] and "counted exposure" in verdict["cause"]
 
 
 def test_todays_defaults_for_rare_counts_with_moderators_verify(tmp_path):

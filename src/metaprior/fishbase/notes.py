@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import cache, partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from metaprior.common.errors import counted
@@ -29,6 +30,10 @@ class Omission(NamedTuple):
     reason: str
 
 
+type LeftOut = Mapping[str, list[Omission]]
+"""By the id of their species."""
+
+
 def old_import_note(trait: Trait, revision: int) -> str:
     return (
         f"Revision {revision} of {trait.collection} was imported by {OLD_READING}. Its priors can "
@@ -48,20 +53,26 @@ def quantity_for(trait: Trait, fish: pd.DataFrame) -> list[str]:
     ]
 
 
-def notes_on_records(
-    trait: Trait, fish: pd.DataFrame, left_out: Mapping[str, list[Omission]]
+def notes_for(
+    trait: Trait, fish: pd.DataFrame, basis: pd.DataFrame, left_out: LeftOut
 ) -> list[tuple[str, ...]]:
-    """For each species, which of FishBase's own figures its prior does not use."""
+    """What each species' prior rests on, and which of FishBase's figures it does not use."""
+    # With no share of 100%, since relatives always count for something.
+    share = (100 * basis["own_share"]).round().clip(upper=99).astype(int)
+    # Without what is a species' alone, thousands of them get the very same words.
+    figures = basis.drop(columns=["species", "common_name", "measure"])
+    figures = figures.assign(own_share=share, lmax=basis["lmax"].notna()).astype(object)
+    notes = list(map(cache(partial(_on_basis, trait)), figures.itertuples(index=False)))
     # A maximum that the user has since corrected is no longer the estimate.
-    estimated = fish["lmax"] == fish.get(ESTIMATED_LMAX)
-    overruled = {row.id: (_overruled(row),) for row in fish[estimated].itertuples()}
-    return [
-        overruled.get(code, ()) + ((_omitted(trait, left_out[code]),) if code in left_out else ())
-        for code in fish["id"].tolist()
-    ]
+    for row in np.flatnonzero(fish["lmax"] == fish.get(ESTIMATED_LMAX)):
+        notes[row] += (_overruled(fish.iloc[row]),)
+    for row, code in enumerate(fish["id"].tolist()):
+        if code in left_out:
+            notes[row] += (_omitted(trait, left_out[code]),)
+    return notes
 
 
-def _overruled(species: Any) -> str:
+def _overruled(species: pd.Series) -> str:
     return (
         f"FishBase's maximum length for this species, {species.reported_lmax:g} cm, fits neither "
         f"its studies nor its relatives. They imply {species.lmax:g} cm, which is used "
@@ -77,14 +88,6 @@ def _omitted(trait: Trait, omissions: list[Omission]) -> str:
     sentences = [f"{', '.join(rows)}: {reason}." for reason, rows in by_reason.items()]
     count = counted(len(omissions), "row")
     return f"The import left out {count} of this species; see {LEFT_OUT}. {' '.join(sentences)}"
-
-
-def notes_for(trait: Trait, basis: pd.DataFrame) -> list[tuple[str, ...]]:
-    share = (100 * basis["own_share"]).round().clip(upper=99).astype(int)
-    # Without what is a species' alone, thousands of them get the very same words.
-    figures = basis.drop(columns=["species", "common_name", "measure"])
-    figures = figures.assign(own_share=share, lmax=basis["lmax"].notna()).astype(object)
-    return list(map(cache(partial(_on_basis, trait)), figures.itertuples(index=False)))
 
 
 def _on_basis(trait: Trait, basis: Any) -> tuple[str, ...]:

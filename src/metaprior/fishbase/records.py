@@ -6,17 +6,7 @@ import pandas as pd
 from metaprior.fishbase.lengths import length_types, total_lengths
 from metaprior.fishbase.traits import Flag, Trait
 
-# The first reason that applies is the one given.
-NO_SPECIES = "species not in the release"
-CAPTIVE = "captive"
-DOUBTFUL = "marked doubtful by FishBase"
-NOT_POSITIVE = "impossible: not above 0"
-REVERSED = "impossible: reversed range"
-ONE_BOUND = "only one end of a range"
-NO_CONVERSION = "no conversion for its length type"
-REPEATED = "repeated"
 TOO_LONG = "impossible: too long for the species"
-
 MIDPOINT = "midpoint of a range"
 
 
@@ -63,21 +53,22 @@ def comparable_rows(
             **({"reported_type": types, "measure": fish["measure"]} if trait.length_type else {}),
         }
     )
+    # The first reason that applies is the one given.
     reasons = {
-        NO_SPECIES: fish["species"].isna(),
-        CAPTIVE: _flagged(raw, trait.captive),
-        DOUBTFUL: _flagged(raw, trait.doubtful),
-        NOT_POSITIVE: (reported <= 0) | np.isinf(reported),
-        REVERSED: ~given & (low > high),
-        ONE_BOUND: reported.isna(),
-        NO_CONVERSION: value.isna(),
+        "species not in the release": fish["species"].isna(),
+        "captive": _flagged(raw, trait.captive),
+        "marked doubtful by FishBase": _flagged(raw, trait.doubtful),
+        "impossible: not above 0": (reported <= 0) | np.isinf(reported),
+        "impossible: reversed range": ~given & (low > high),
+        "only one end of a range": reported.isna(),
+        "no conversion for its length type": value.isna(),
     }
     reason = pd.Series(np.select(list(reasons.values()), list(reasons), ""), dtype="str")
     figures = rows.filter(["species", "source", "sex", "reported", "reported_type"])
     figures = figures.join(raw[list(trait.companions)])
     place = rows["locality"].str.casefold().str.replace(r"\W", "", regex=True)
     repeats = _earlier(ids, figures.assign(place=place)[reason == ""])
-    reason[repeats.index], notes[repeats.index] = REPEATED, "repeats " + repeats
+    reason[repeats.index], notes[repeats.index] = "repeated", "repeats " + repeats
     # One paper often finds the same rounded value at several sites. Those rows are real.
     alike = _earlier(ids, figures[reason == ""])
     notes[alike.index] += "; same value as " + alike + ", but another locality"

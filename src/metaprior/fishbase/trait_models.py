@@ -1,6 +1,6 @@
 """One trait across all species: which model serves each of them, and what its prior rests on."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +11,7 @@ import pandas as pd
 from metaprior.common.arrays import Integers
 from metaprior.common.errors import MetapriorError
 from metaprior.fishbase.names import SpeciesNames
-from metaprior.fishbase.notes import Omission, notes_for, notes_on_records, quantity_for
+from metaprior.fishbase.notes import LeftOut, notes_for, quantity_for
 from metaprior.fishbase.placement import STUDIED
 from metaprior.fishbase.taxonomic_model import TaxonomicModel, each_prior
 from metaprior.fishbase.traits import RANKS, Trait
@@ -41,8 +41,7 @@ class TraitModels:
     notes: tuple[str, ...] = ()
     folder: Path | None = None
     """Where fits are kept between runs."""
-    left_out: Mapping[str, list[Omission]] = field(default_factory=dict)
-    """The records that the import left out, by the id of their species."""
+    left_out: LeftOut = field(default_factory=dict)
     _fitted: dict[Key, TaxonomicModel] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -65,28 +64,26 @@ class TraitModels:
             yield self._fitted[key], served
 
     def priors(self, positions: Integers) -> list[Prior]:
-        fish = self.taxa.take(positions)
         found: dict[int, Prior] = {}
-        for fitted, served in self.serving(fish):
-            some = fish.take(served)
-            predicted = fitted.predict(some)
-            basis = _basis(fitted, some, predicted, self.left_out)
-            of_records = notes_on_records(self.trait, some, self.left_out)
-            notes = [
-                of_basis + own + self.notes
-                for of_basis, own in zip(notes_for(self.trait, basis), of_records, strict=True)
-            ]
-            priors = each_prior(predicted, quantity_for(self.trait, some), notes)
-            found.update(zip(served.tolist(), priors, strict=True))
-        return [found[row] for row in range(len(fish))]
+        for fish, predicted, basis in self._predicted(positions):
+            notes = [own + self.notes for own in notes_for(self.trait, fish, basis, self.left_out)]
+            priors = each_prior(predicted, quantity_for(self.trait, fish), notes)
+            found.update(zip(fish.index.tolist(), priors, strict=True))
+        return [found[row] for row in range(len(positions))]
 
     def table(self, positions: Integers) -> pd.DataFrame:
-        fish, parts = self.taxa.take(positions).reset_index(drop=True), []
-        for fitted, served in self.serving(fish):
-            some = fish.take(served)
-            predicted = fitted.predict(some)
-            parts.append(predicted.summary().join(_basis(fitted, some, predicted, self.left_out)))
+        parts = [priors.summary().join(basis) for _, priors, basis in self._predicted(positions)]
         return pd.concat(parts).sort_index()
+
+    def _predicted(
+        self, positions: Integers
+    ) -> Iterator[tuple[pd.DataFrame, Priors, pd.DataFrame]]:
+        """For each model: its species, indexed by their places, their priors and the basis."""
+        asked = self.taxa.take(positions).reset_index(drop=True)
+        for fitted, served in self.serving(asked):
+            fish = asked.take(served)
+            predicted = fitted.predict(fish)
+            yield fish, predicted, _basis(fitted, fish, predicted, self.left_out)
 
     @cached_property
     def _clades_apart(self) -> bool:
@@ -132,10 +129,7 @@ class TraitModels:
 
 
 def _basis(
-    fitted: TaxonomicModel,
-    fish: pd.DataFrame,
-    predicted: Priors,
-    left_out: Mapping[str, list[Omission]],
+    fitted: TaxonomicModel, fish: pd.DataFrame, predicted: Priors, left_out: LeftOut
 ) -> pd.DataFrame:
     """What each species' prior rests on."""
     counts, data = fitted.relatives(fish), fitted.model.data

@@ -32,6 +32,10 @@ class Version(NamedTuple):
     until: int
     row: Row
 
+    @property
+    def is_current(self) -> bool:
+        return self.until == CURRENT
+
 
 @dataclass(frozen=True)
 class Metadata:

@@ -7,7 +7,6 @@ from itertools import pairwise
 from metaprior.common.errors import MetapriorError, counted, listed, suggestion
 from metaprior.registry import entry_checks as checks
 from metaprior.registry.contents import (
-    CURRENT,
     NUMERIC,
     Columns,
     Metadata,
@@ -42,7 +41,7 @@ def adding(store: Store, offer: Offer, given: Description) -> Draft:
     checks.check_rows(metadata, offer.table)
     rows, columns, cells = _offered_rows(head, offer, metadata)
     metadata = checks.completed(metadata, columns)
-    stated = _stated_units(offer, given, metadata, columns)
+    stated = _all_units(offer, given, metadata, columns)
     checks.require_same_units(store.name, head.metadata.units, *stated)
     metadata = replace(metadata, units=head.metadata.units or next(iter(stated), None))
     names = list(cells)
@@ -75,7 +74,7 @@ def updating(store: Store, offer: Offer | None, given: Description) -> Draft:
         raise MetapriorError("A row has no id, so it is unclear which study it corrects. Give one.")
     _require_known(store, [row[0] for key, row in corrections.items() if key not in known])
     _require_unshared(store, columns, {key: corrections[key][0] for key in made})
-    stated = _stated_units(offer, given, metadata, columns)
+    stated = _all_units(offer, given, metadata, columns)
     # New units are for all the rows at once, or for none.
     whole = len(current) == head.size and metadata.column in names
     checks.require_same_units(store.name, metadata.units if whole else head.metadata.units, *stated)
@@ -146,9 +145,7 @@ def _made_keys(rows: list[Row], cells: ByColumn) -> set[str]:
     return {folded(row[0]) for row, id in zip(rows, given, strict=True) if not (id and id.strip())}
 
 
-def _stated_units(
-    offer: Offer, given: Description, metadata: Metadata, columns: Columns
-) -> list[str]:
+def _all_units(offer: Offer, given: Description, metadata: Metadata, columns: Columns) -> list[str]:
     """Every statement of the units that the new rows are in."""
     in_table = stated_units(offer.table, value_column(Draft(metadata, columns)), given.get("units"))
     return list(filter(None, [given.get("units"), offer.metadata.units, in_table]))
@@ -199,7 +196,7 @@ def _against_the_rest(
         at = list(columns).index(column)
         if not confirmed:
             checks.require_usual_size(metadata, store.some_values(), new, at)
-        found = [version for version in same_values if version.until == CURRENT]
+        found = [version for version in same_values if version.is_current]
         old = [v.row for v in sorted(found, key=lambda v: v.position) if v.key not in draft.put]
     shared = columns if draft.replaced else names
     pairs = checks.look_alikes(old, new, metadata, columns, shared)

@@ -58,10 +58,9 @@ def check_rows(metadata: Metadata, table: pd.DataFrame) -> None:
     if not metadata.formula:
         for name in table.columns:
             if folded(name) in ERRORS and (bad := read_numbers(table[name]).values <= 0).any():
-                fault = f"{name!r} is {numbers_in(table[bad], name)[0]:g}"
                 raise MetapriorError(
-                    f"{fault} in {rows_named(table, bad)}, but an error must be above 0. Correct "
-                    "the cell, or leave it blank."
+                    f"{name!r} is {numbers_in(table[bad], name)[0]:g} in {rows_named(table, bad)}, "
+                    "but an error must be above 0. Correct the cell, or leave it blank."
                 )
         return
     formula = parse(metadata.formula)

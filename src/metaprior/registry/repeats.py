@@ -14,7 +14,7 @@ from typing import NoReturn
 
 from metaprior.common.errors import MetapriorError, counted, listed
 from metaprior.registry import ids
-from metaprior.registry.contents import CURRENT, NUMERIC, Columns, Row, Version
+from metaprior.registry.contents import NUMERIC, Columns, Row, Version
 from metaprior.registry.draft import alike
 from metaprior.registry.resemblance import FEWEST_TELLING, fingerprints, resemblance, telling
 from metaprior.registry.store import Histories, Revision, Store, value_column
@@ -59,7 +59,7 @@ def unseen(store: Store, sheet: Submission) -> tuple[dict[str, Row], list[str], 
     if newly_named := [row for key, row in named.items() if key not in repeated]:
         _require_not_renamed(store, sheet, newly_named, repeated, same_values)
 
-    stale = [version.row[0] for version in repeated.values() if version.until != CURRENT]
+    stale = [version.row[0] for version in repeated.values() if not version.is_current]
     notes = []
     if len(repeated) > len(stale):
         notes.append(f"Already there: {counted(len(repeated) - len(stale), 'row')}.")
@@ -143,7 +143,7 @@ def _by_cells(
     absent = {key: history for key, history in others.items() if key not in present}
     sheets = {studies[key][0].since for key in present}
     # The studies that came in together with some of these rows, and are not among them.
-    left_out = [k for k, h in absent.items() if h[0].since in sheets and h[-1].until == CURRENT]
+    left_out = [k for k, h in absent.items() if h[0].since in sheets and h[-1].is_current]
     new = {key: row for key, row in rows.items() if key not in paired}
     # Rows that came in at several times are of a sheet that grew, and that held all before them.
     if len(sheets) > 1:

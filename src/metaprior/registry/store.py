@@ -136,7 +136,7 @@ class Store:
         """Write the draft as the next revision, unless it changes nothing."""
         head = self.revision()
         number, before = head.number + 1, vars(head.metadata)
-        changed = {key for key, version in draft.replaced.items() if version.until == CURRENT}
+        changed = {key for key, version in draft.replaced.items() if version.is_current}
         change = Change(
             self.name,
             number,

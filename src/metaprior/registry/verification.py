@@ -10,7 +10,7 @@ import pandas as pd
 
 from metaprior.common.errors import MetapriorError, counted, listed
 from metaprior.model import Model
-from metaprior.priors.distributions.links import link_named
+from metaprior.prediction.fitted import with_priors
 from metaprior.priors.prior import Prior
 from metaprior.priors.replay import replay
 from metaprior.priors.sources import Sources
@@ -102,20 +102,19 @@ def _own_history(prior: Prior, histories: list[History]) -> tuple[Model, History
 
 def _recorded_model(prior: Prior, table: pd.DataFrame) -> Model:
     """With every prior as recorded, so that it does not matter if the defaults have moved."""
+    sources: Any = prior.sources  # Model checks the text that came from the file.
     try:
-        return _model(prior, table, dict(prior.sources.priors))
+        priors = dict(sources.priors)
+        return Model(
+            sources.formula, table, priors, sources.link, prior.units, sources.heterogeneity
+        )
     except MetapriorError as error:
-        if prior.sources.first_format > 1:
+        if sources.first_format > 1:
             raise
         raise MetapriorError(
             f"Cannot compute this prior again. {error} The prior is from metaprior 0.1, which "
             "fitted some models that are now refused, as their results could be wrong."
         ) from error
-
-
-def _model(prior: Prior, table: pd.DataFrame, priors: dict[str, str]) -> Model:
-    sources: Any = prior.sources  # Model checks the text that came from the file.
-    return Model(sources.formula, table, priors, sources.link, prior.units, sources.heterogeneity)
 
 
 def _predicted(model: Model, sources: Any) -> Prior:
@@ -126,9 +125,8 @@ def _predicted(model: Model, sources: Any) -> Prior:
 def _compared(prior: Prior, model: Model, *, from_file: bool) -> Verdict:
     sources = prior.sources
     fresh = _predicted(model, sources)
-    scale = link_named(fresh.link)
     with np.errstate(all="ignore"):
-        old, new = (scale.forward(each.ppf(PROBABILITIES)) for each in (prior, fresh))
+        old, new = (fresh.scale.forward(each.ppf(PROBABILITIES)) for each in (prior, fresh))
         moves = np.where(old == new, 0, np.abs(old - new) / (new[-1] - new[0]))
     verdict = Verdict(
         fresh,
@@ -169,7 +167,7 @@ def _with_defaults(verdict: Verdict, prior: Prior, model: Model) -> Verdict:
         return verdict
     chosen = {key: text for key, text in sources.priors if key not in sources.default_priors}
     try:
-        today = _model(prior, model.data, chosen)
+        today = with_priors(model, chosen)
     except MetapriorError as error:
         return replace(verdict, moved_defaults=(f"none ({error})",))
     recorded = {key: each.text() for key, each in model.spec.priors.items()}
