@@ -64,7 +64,7 @@ def notes_for(
     figures = figures.assign(own_share=share, lmax=basis["lmax"].notna()).astype(object)
     notes = list(map(cache(partial(_on_basis, trait)), figures.itertuples(index=False)))
     # A maximum that the user has since corrected is no longer the estimate.
-    for row in np.flatnonzero(fish["lmax"] == fish.get(ESTIMATED_LMAX)):
+    for row in np.flatnonzero(fish["lmax"] == fish.get(ESTIMATED_LMAX)).tolist():
         notes[row] += (_overruled(fish.iloc[row]),)
     for row, code in enumerate(fish["id"].tolist()):
         if code in left_out:
