@@ -11,10 +11,10 @@ from scipy import special, stats
 import metaprior as mp
 from metaprior.bridge.evidence import Run, log_ratio
 from metaprior.bridge.modes import choices_in, sample_pieces
-from metaprior.bridge.pieces import piece, pieces_of
-from metaprior.bridge.priors import Variable
 from metaprior.bridge.sampling import ATTEMPTS, until_converged
 from metaprior.priors.distributions.links import IDENTITY, LINKS
+from metaprior.priors.distributions.pieces import piece, pieces_of
+from metaprior.priors.exports.pymc_variables import Variable
 
 Q = np.array([0.025, 0.25, 0.5, 0.75, 0.975])
 # Three standard errors of a rank, at the least effective sample size that is accepted.

@@ -11,7 +11,7 @@ is linear, so how rough s is affects only the sampler's speed.
 
 from copy import copy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import bambi
 import numpy as np
@@ -32,17 +32,22 @@ from metaprior.priors.exports.pymc_transforms import Tensor
 
 HIDDEN = "_offset"
 """Bambi leaves variables whose names end so out of the draws."""
+BLOCK = f"_block{HIDDEN}"
+
+
+class Placeholder:
+    """The distribution of a prior that only GuardedModel can build."""
+
+    def __call__(self, name: str, **options: Any) -> Tensor:
+        raise MetapriorError(f"The prior for {name} holds only in the model that it was made for.")
 
 
 @dataclass(frozen=True, eq=False)
-class Combined:
+class Combined(Placeholder):
     """Stands for a term's priors, which are about `rows @ beta` over all the coefficients."""
 
     priors: tuple[Hyperprior, ...]
     rows: Floats
-
-    def __call__(self, name: str, **options: Any) -> Tensor:
-        raise MetapriorError(f"The prior for {name} holds only in the model that it was made for.")
 
 
 def combined_prior(priors: list[Hyperprior], rows: Floats) -> bambi.Prior:
@@ -51,28 +56,33 @@ def combined_prior(priors: list[Hyperprior], rows: Floats) -> bambi.Prior:
     return bambi.Prior(" & ".join(texts), dist=Combined(tuple(priors), rows))
 
 
+def all_terms(model: bambi.Model) -> list[Any]:
+    return [term for part in model.conditional_parameters.values() for term in part.terms.values()]
+
+
 def terms_of(part: Any) -> list[Any]:
     """The terms of a parameter's formula that have coefficients, in the order of their columns."""
     intercept = [part.intercept_term] if part.intercept_term else []
     return [*intercept, *part.common_terms.values()]
 
 
-def columns_of(term: Any) -> Floats:
-    # Bambi squeezes a term's data, even of one row.
-    return np.asarray(term.term.data, dtype=float).reshape(len(term.term.data), -1)
+def as_columns(values: np.ndarray) -> Floats:
+    return np.asarray(values, dtype=float).reshape(len(values), -1)
 
 
 def design_of(part: Any) -> tuple[list[str], Floats]:
     """The term of each column, and the matrix."""
-    blocks = {term.name: columns_of(term) for term in terms_of(part)}
+    # These are formulae's data: Bambi squeezes its own, even of one row.
+    blocks = {term.name: as_columns(term.term.data) for term in terms_of(part)}
     names = [name for name, block in blocks.items() for _ in block.T]
     return names, np.hstack([np.zeros((len(part.spec.data), 0)), *blocks.values()])
 
 
 @dataclass(frozen=True, eq=False)
-class Coordinates:
-    terms: tuple[Any, ...]
-    places: tuple[np.ndarray, ...]
+class CoefficientBasis:
+    """The `a` above, for the formula of one parameter."""
+
+    terms: dict[Any, np.ndarray]
     """Each term's columns."""
     matrix: Floats
     rows: Floats
@@ -80,27 +90,25 @@ class Coordinates:
     """By column. The terms of the other columns are variables with priors of their own."""
 
     @classmethod
-    def of(cls, part: Any) -> "Coordinates":
-        terms = tuple(map(copy, terms_of(part)))
+    def of(cls, part: Any) -> Self:
         names, matrix = design_of(part)
-        places = tuple(np.flatnonzero(np.array(names) == term.name) for term in terms)
+        terms = {copy(t): np.flatnonzero(np.array(names) == t.name) for t in terms_of(part)}
         rows, priors = np.eye(len(names)), dict[int, Hyperprior]()
         # The user's own priors stay as plain variables, unless that would leave a thin ridge.
         ridge = any(zero_is_far(column) for column in matrix.T)
-        for term, place in zip(terms, places, strict=True):
+        for term, place in terms.items():
             if isinstance(term.prior.dist, Combined):
                 rows[place] = term.prior.dist.rows
                 priors |= dict(zip(place, term.prior.dist.priors, strict=True))
             elif ridge and _is_normal_or_flat(term.prior, len(place)):
                 each = coefficient_priors(term.name, term.prior, len(place), IDENTITY)
                 priors |= dict(zip(place, each, strict=True))
-        return cls(terms, places, matrix, rows, priors)
+        return cls(terms, matrix, rows, priors)
 
     @property
     def hidden_terms(self) -> list[tuple[Any, np.ndarray]]:
         """Those that are computed from other variables, each with its columns."""
-        pairs = zip(self.terms, self.places, strict=True)
-        return [(term, place) for term, place in pairs if place[0] in self.priors]
+        return [(term, place) for term, place in self.terms.items() if place[0] in self.priors]
 
     @property
     def block(self) -> list[int]:
@@ -116,12 +124,11 @@ class Coordinates:
         for term in self.terms:
             if term.name != "Intercept":
                 pm.modelcontext(None).add_coords(CommonTerm(term).coords)
-        inverse, block = self._inverse(), self.block
+        inverse, block, categories = self._inverse(), self.block, categories_of(model)
         others = [j for j in range(len(inverse)) if j not in block]
         z = (self.matrix - self.matrix.mean(axis=0) if centre else self.matrix) @ inverse / spread
-        mean, sd = np.array([_normal(self.priors[j]) or (0, np.inf) for j in block]).T.reshape(
-            2, -1
-        )
+        normals = [_normal(self.priors[j]) or (0, np.inf) for j in block]
+        mean, sd = np.reshape(normals, (-1, 2)).T
         q, r = np.linalg.qr(np.vstack([z[:, block], np.diag(1 / sd)]))
         fitted = linalg.solve_triangular(r, q[: len(z)].T)
         shear = fitted @ z
@@ -132,8 +139,8 @@ class Coordinates:
             beta, moved = values @ inverse[:, others].T, values @ shear[:, others].T
         if block:
             start = fitted.sum(axis=1) * level / spread
-            first = label_of(self.terms[0])
-            name, shape = f"{first}_block{HIDDEN}", (*categories_of(model), len(block))
+            name = label_of(next(iter(self.terms))) + BLOCK
+            shape = (*categories.values(), len(block))
             if np.isinf(sd).all():
                 free = pm.Flat(name, shape=shape, transform=Whiten(r))
             else:
@@ -142,24 +149,21 @@ class Coordinates:
         for term, place in self.hidden_terms:
             dims = [] if term.name == "Intercept" else list(CommonTerm(term).coords)
             value = beta[..., place[0] : place[-1] + 1].T if dims else beta[..., place[0]]
-            dims += list(model.response_term.coords) if categories_of(model) else []
-            pm.Deterministic(label_of(term), value, dims=dims or None)
+            pm.Deterministic(label_of(term), value, dims=[*dims, *categories] or None)
         return beta
 
     def log_priors(self, posterior: Any) -> dict[str, Any]:
         """For the hidden terms, each coefficient's log prior at what that prior is about."""
-        arrays = [posterior[label_of(term)].transpose("chain", "draw", ...) for term in self.terms]
-        shape = arrays[0].shape[:2]
-        pairs = zip(arrays, self.places, strict=True)
-        beta = np.concatenate([a.to_numpy().reshape(*shape, len(p), -1) for a, p in pairs], axis=2)
-        values, found = self.rows @ beta, {}
+        arrays = {t: posterior[label_of(t)].transpose("chain", "draw", ...) for t in self.terms}
+        shape = posterior.sizes["chain"], posterior.sizes["draw"]
+        blocks = [arrays[t].to_numpy().reshape(*shape, len(at), -1) for t, at in self.terms.items()]
+        values, found = self.rows @ np.concatenate(blocks, axis=2), {}
         for term, place in self.hidden_terms:
             logs = np.zeros_like(values[:, :, place])
             for index, prior in enumerate(self.priors[j] for j in place):
                 if prior.distribution:
                     logs[:, :, index] = prior.logpdf(values[:, :, place[index]])
-            like = arrays[self.terms.index(term)]
-            found[label_of(term)] = like.copy(data=logs.reshape(like.shape))
+            found[label_of(term)] = arrays[term].copy(data=logs.reshape(arrays[term].shape))
         return found
 
     def _inverse(self) -> Floats:
@@ -172,7 +176,7 @@ class Coordinates:
     def _others(self, model: bambi.Model, steps: Floats) -> Tensor:
         """The a's outside the block. Each may start `steps` from its prior's centre."""
         values, block = [], set(self.block)
-        for term, place in zip(self.terms, self.places, strict=True):
+        for term, place in self.terms.items():
             if place[0] not in self.priors:
                 own = copy(term)
                 if not categories_of(model):
@@ -181,7 +185,7 @@ class Coordinates:
                 values.append(builder(own).build(model).T)
                 continue
             for j in (j for j in place if j not in block):
-                shape = (*categories_of(model), 1)
+                shape = (*categories_of(model).values(), 1)
                 name = f"{label_of(term)}_{j}{HIDDEN}"
                 values.append(make_coefficient(self.priors[j], name, steps[j], shape))
         return pt.concatenate(values, axis=-1)
@@ -211,12 +215,12 @@ def label_of(term: Any) -> str:
     return term.alias or term.name
 
 
-def categories_of(model: bambi.Model) -> tuple[int, ...]:
-    """The shape of one coefficient: a categorical response has a predictor for each level."""
+def categories_of(model: bambi.Model) -> dict[str, int]:
+    """The dimensions of one coefficient: a categorical response has a predictor for each level."""
     kinds = bambi.families.multivariate.MultivariateFamily, bambi.families.univariate.Categorical
     if isinstance(model.family, kinds):
-        return tuple(len(levels) for levels in model.response_term.coords.values())
-    return ()
+        return {name: len(levels) for name, levels in model.response_term.coords.items()}
+    return {}
 
 
 def _normal(prior: Hyperprior) -> tuple[float, ...] | None:

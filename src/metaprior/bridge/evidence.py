@@ -21,6 +21,7 @@ from metaprior.common.arrays import Floats
 LEAST_OVERLAP = 0.01
 """With less, a few draws make the estimate, and its error cannot be told from them."""
 _IMPOSSIBLE = 1e12
+"""Stands for an infinite difference of log densities, so that the root has a bracket."""
 _FAR = np.linspace(-15, 15, 601)
 """Through sinh, these reach a million SDs out in steps of 5%."""
 

@@ -3,7 +3,8 @@
 They rest on `transform_backend_kwargs`, a hook that Bambi does not document.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import bambi
@@ -12,7 +13,7 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
-from metaprior.formula.observations.interface import Observations
+from metaprior.formula.observations.interface import Observations, Scales
 from metaprior.formula.observations.left_sides import read_response
 from metaprior.formula.syntax_tree import Formula
 from metaprior.tables.labels import matching_columns
@@ -20,6 +21,9 @@ from metaprior.tables.labels import matching_columns
 # Our own names, since formulae cannot evaluate back-quoted ones in a response for new data.
 RESPONSE_COLUMNS = ("value__", "size__", "share__")
 RESPONSE = f"reported__({', '.join(RESPONSE_COLUMNS)})"
+
+type Arguments = dict[str, Any]
+"""Of a likelihood, by PyMC's names."""
 
 
 def reported(*columns: pd.Series) -> np.ndarray:
@@ -37,10 +41,7 @@ class Reported(bambi.Family):
     """
 
     def __init__(
-        self,
-        formula: Formula,
-        response: Observations,
-        scales: tuple[np.ndarray, np.ndarray] | None = None,
+        self, formula: Formula, response: Observations, scales: Scales | None = None
     ) -> None:
         self.formula, self.response, self.scales = formula, response, scales
         name, distribution, parameters, link = response.family(scales)
@@ -50,38 +51,38 @@ class Reported(bambi.Family):
         if link == "cloglog":
             use_log_odds(self)
 
-    def transform_backend_kwargs(self, kwargs: dict[str, Any]) -> dict[str, Any]:
+    def transform_backend_kwargs(self, kwargs: Arguments) -> Arguments:
         # Bambi squeezes the response, which would lose the row of a single study.
         value, size, share = np.reshape(kwargs.pop("observed"), (-1, 3)).T
         observed = {"observed": value, "dims": kwargs.pop("dims")}
         return self.transform_kwargs(kwargs | {"size": size, "share": share}) | observed
 
-    def transform_kwargs(self, kwargs: dict[str, Any]) -> dict[str, Any]:
+    def transform_kwargs(self, kwargs: Arguments) -> Arguments:
         """The likelihood's arguments, from tensors or from arrays of draws."""
         return self.response.family_arguments(kwargs, self.scales)
 
     def posterior_predictive(
         self, model: Any, posterior: Any, random_seed: Any, **kwargs: Any
     ) -> Any:
-        _, size, share = self._columns(kwargs["data"])
+        data = kwargs["data"]
+        _, size, share = self._columns(None if data is None else self._with_value(data))
         return super().posterior_predictive(model, posterior, random_seed, size=size, share=share)
 
     def log_likelihood(self, model: Any, posterior: Any, data: Any, **kwargs: Any) -> Any:
-        if data is not None and RESPONSE_COLUMNS[0] not in data:
-            data = data.assign(**response_columns(self._read(data)))
         value, size, share = self._columns(data)
         return super().log_likelihood(model, posterior, None, y=value, size=size, share=share)
 
-    def _columns(self, data: pd.DataFrame | None) -> list[np.ndarray]:
-        """From our own columns, or else from those that the user's formula names."""
-        if data is None or RESPONSE_COLUMNS[0] not in data:
-            data = response_columns(
-                self.response if data is None else self._read(self._with_value(data))
-            )
-        return [np.asarray(data[name], dtype=float)[None, None] for name in RESPONSE_COLUMNS]
+    def with_response(self, data: pd.DataFrame) -> pd.DataFrame:
+        """Further rows with our own columns, read from those that the user's formula names."""
+        response = read_response(self.formula, data, self.response.link.name)
+        return data.assign(**response_columns(response))
 
-    def _read(self, data: pd.DataFrame) -> Observations:
-        return read_response(self.formula, data, self.response.link.name)
+    def _columns(self, data: pd.DataFrame | None) -> list[np.ndarray]:
+        if data is None:
+            data = response_columns(self.response)
+        elif RESPONSE_COLUMNS[0] not in data:
+            data = self.with_response(data)
+        return [np.asarray(data[name], dtype=float)[None, None] for name in RESPONSE_COLUMNS]
 
     def _with_value(self, data: pd.DataFrame) -> pd.DataFrame:
         """A value that is yet to be predicted needs a stand-in, unless its error depends on it."""
@@ -92,25 +93,35 @@ class Reported(bambi.Family):
 
 
 def use_log_odds(family: bambi.Family) -> None:
-    odds = ByOdds(getattr(family, "transform_backend_kwargs", None))
-    family.transform_backend_eta, family.transform_backend_kwargs = odds.keep, odds
-
-
-@dataclass(frozen=True)
-class ByOdds:
-    """The cloglog likelihood by way of its log odds.
+    """Compute the cloglog likelihood by way of its log odds.
 
     Bambi's probability rounds to 1 from a linear predictor of 3.6. The density is flat from there,
     and a chain that starts there, as with a height in centimetres, never leaves.
     """
+    family.transform_backend_eta = _add_log_odds
+    _wrap_hook(family, _without_probability)
 
-    hook: Any
 
-    @staticmethod
-    def keep(eta: Any, kwargs: dict[str, Any]) -> Any:
-        kwargs["logit_p"] = pt.exp(eta) + pt.log1mexp(-pt.exp(eta))
-        return eta
+def keep_axis_of_rows(model: bambi.Model) -> None:
+    """Bambi squeezes it out of a response of one row."""
+    _wrap_hook(model.family, partial(_reshaped, model.response_term.shape))
 
-    def __call__(self, kwargs: dict[str, Any]) -> dict[str, Any]:
-        kwargs = {name: value for name, value in kwargs.items() if name != "p"}
-        return self.hook(kwargs) if self.hook else kwargs
+
+def _wrap_hook(family: bambi.Family, wrapper: Callable[..., Arguments]) -> None:
+    """`wrapper` takes the family's own hook, or else `dict`, which changes nothing."""
+    hook = getattr(family, "transform_backend_kwargs", dict)
+    family.transform_backend_kwargs = partial(wrapper, hook)
+
+
+def _add_log_odds(eta: Any, kwargs: Arguments) -> Any:
+    kwargs["logit_p"] = pt.exp(eta) + pt.log1mexp(-pt.exp(eta))
+    return eta
+
+
+def _without_probability(hook: Callable[..., Arguments], kwargs: Arguments) -> Arguments:
+    return hook({name: value for name, value in kwargs.items() if name != "p"})
+
+
+def _reshaped(shape: tuple, hook: Callable[..., Arguments], kwargs: Arguments) -> Arguments:
+    kwargs = hook(kwargs | {"observed": np.reshape(kwargs["observed"], shape)})
+    return kwargs | {"observed": np.atleast_1d(kwargs["observed"])}

@@ -2,8 +2,7 @@
 
 import warnings
 from copy import copy
-from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from time import perf_counter
 from typing import Any
 
@@ -16,25 +15,41 @@ from bambi.backend.pymc import _posterior_samples_to_idata
 from bambi.backend.utils import noncentered_default_for
 from pymc.backends.arviz import patch_nutpie_idata
 
-from metaprior.bridge.coordinates import HIDDEN, Coordinates, label_of, terms_of
-from metaprior.bridge.lines import Lines, turning_terms
+from metaprior.bridge.coordinates import (
+    BLOCK,
+    HIDDEN,
+    CoefficientBasis,
+    all_terms,
+    label_of,
+    terms_of,
+)
+from metaprior.bridge.lines import make_lines, turning_terms
 from metaprior.bridge.memory import remember_rows
 from metaprior.bridge.modes import choices_in, require_few_runs, sample_pieces
 from metaprior.bridge.priors import with_our_mixtures
-from metaprior.bridge.sampling import ATTEMPTS, Attempt, check_seed, options_of, until_converged
+from metaprior.bridge.sampling import (
+    ATTEMPTS,
+    Attempt,
+    attempts_with_at_least,
+    check_seed,
+    options_of,
+    seed_from,
+    until_converged,
+)
 from metaprior.common.errors import MetapriorError
 from metaprior.formula.syntax_tree import variable_name
 from metaprior.priors.exports.pymc_transforms import Tensor
 
 KEPT = "kept__"
 """Bambi leaves a computed `sigma` and its like out of the draws, so each has a twin named so."""
+UNITLESS_PREDICTOR = (0.0, 1.0)
 _FIT_ARGUMENTS = ("draws", "tune", "discard_tuned_samples", "omit_offsets")
 
 
 class GuardedModel(bambi.Model):
     """A `bambi.Model` whose draws depend neither on its moderators' units nor on a chain's luck."""
 
-    predictor: tuple[float, float] = (0.0, 1.0)
+    predictor: tuple[float, float] = UNITLESS_PREDICTOR
     """A typical value of the main linear predictor, and a sizeable change in it."""
     moving_thresholds = False
     """Whether an ordinal model's prior for its thresholds holds at the moderators' means."""
@@ -42,7 +57,7 @@ class GuardedModel(bambi.Model):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         remember_rows(self)
-        for owner in (self.response_term, *self._terms()):
+        for owner in (self.response_term, *all_terms(self)):
             if "/" in owner.name:
                 owner.alias = variable_name(owner.name)
 
@@ -55,18 +70,20 @@ class GuardedModel(bambi.Model):
         # Bambi makes one term at a time. For now, each gets a prior that makes them all at once.
         stand_ins = []
         for part in self._regressions():
-            coordinates = Coordinates.of(part)
             owners, thresholds = terms_of(part), None
             if part.is_parent and self.moving_thresholds:
                 owners.append(self.parameters["threshold"])
                 thresholds = owners[-1].prior
-            predictor = self.predictor if part.is_parent else (0.0, 1.0)
-            maker = _AllTerms(self, coordinates, predictor, thresholds)
+            maker = partial(self._make_terms, part, CoefficientBasis.of(part), thresholds)
             stand_ins += [(owner, owner.prior, bambi.Prior("", dist=maker)) for owner in owners]
         for part in self.conditional_parameters.values():
             for terms in turning_terms(part):
-                lines = Lines(self, terms, noncentered=noncentered_default_for(self, part.name))
-                stand_ins += [(term, term.prior, lines.stand_in()) for term in terms]
+                noncentered = noncentered_default_for(self, part.name)
+                maker = partial(make_lines, self, list(map(copy, terms)), noncentered)
+                # Bambi insists that a group term's prior has another inside it.
+                inner = bambi.Prior("", dist=maker)
+                lines = bambi.Prior("Lines", dist=maker, noncentered=False, sigma=inner)
+                stand_ins += [(term, term.prior, lines) for term in terms]
         try:
             for owner, _, stand_in in stand_ins:
                 owner.prior = stand_in
@@ -110,13 +127,12 @@ class GuardedModel(bambi.Model):
     def _fit_pieces(self, options: dict[str, Any]) -> Any:
         seed = options.get("random_seed")
         if seed is not None and not isinstance(seed, int):
-            seed = int(np.random.default_rng(seed).integers(2**31))
-        idata = self.sample(
-            seed,
-            options.get("progressbar", True),
-            tuple(_at_least(attempt, options) for attempt in ATTEMPTS),
-            omit_offsets=options.get("omit_offsets", True),
-        )
+            seed = seed_from(seed)
+        accept = options.get("target_accept") or (options.get("nuts") or {}).get("target_accept")
+        sizes = {name: options.get(name) for name in ("tune", "draws", "chains")}
+        attempts = attempts_with_at_least(target_accept=accept, **sizes)
+        progress, omit = options.get("progressbar", True), options.get("omit_offsets", True)
+        idata = self.sample(seed, progress, attempts, omit_offsets=omit)
         if options.get("include_response_params"):
             self.predict(idata)
         if (options.get("idata_kwargs") or {}).get("log_likelihood"):
@@ -137,10 +153,15 @@ class GuardedModel(bambi.Model):
         if not self.built:
             self.build()
         require_few_runs(choices_in(self.backend.model))
+        grouped = any(part.group_specific_terms for part in self.conditional_parameters.values())
 
         @cache
         def compiled(centred: bool) -> tuple[bambi.Model, Any]:
-            model = self._centred() if centred else self
+            model = self
+            if centred:
+                model = copy(self)
+                model.noncentered = False
+                model.build()
             pymc = model.backend.model
             # The likelihood's parameters would take a value for every row and draw.
             computed = {v.name for v in pymc.deterministics} & set(model.family.likelihood.params)
@@ -148,7 +169,7 @@ class GuardedModel(bambi.Model):
             return model, nutpie.compile_pymc_model(pymc, var_names=names, initial_points=initvals)
 
         def run(attempt: Attempt) -> Any:
-            model, function = compiled(attempt.centred and self._has_groups())
+            model, function = compiled(attempt.centred and grouped)
             pymc, start = model.backend.model, perf_counter()
             if choices_in(pymc):
                 idata = sample_pieces(pymc, function, attempt, seed, progress=progress)
@@ -169,65 +190,31 @@ class GuardedModel(bambi.Model):
         found, posterior = xr.Dataset(), idata["posterior"].to_dataset()
         if any(rv.name in posterior for rv in self.backend.model.free_RVs):
             found = super().compute_log_prior(idata, inplace=False)["log_prior"].to_dataset()
-            found = found.drop_vars([name for name in found if name.endswith(f"_block{HIDDEN}")])
+            found = found.drop_vars([name for name in found if name.endswith(BLOCK)])
         for part in self._regressions():
-            found = found.assign(Coordinates.of(part).log_priors(posterior))
+            found = found.assign(CoefficientBasis.of(part).log_priors(posterior))
         result = idata if inplace else idata.copy(deep=True)
         result["log_prior"] = found
         return None if inplace else result
 
-    def _terms(self) -> list[Any]:
-        return [
-            term for part in self.conditional_parameters.values() for term in part.terms.values()
-        ]
-
     def _regressions(self) -> list[Any]:
         return [part for part in self.conditional_parameters.values() if part.common_terms]
 
-    def _has_groups(self) -> bool:
-        return any(part.group_specific_terms for part in self.conditional_parameters.values())
-
-    def _centred(self) -> "GuardedModel":
-        model = copy(self)
-        model.noncentered = False
-        model.build()
-        return model
-
-
-@dataclass(frozen=True, eq=False)
-class _AllTerms:
-    """Makes all of a formula's coefficients when Bambi asks for the first."""
-
-    model: bambi.Model
-    coordinates: Coordinates
-    predictor: tuple[float, float]
-    thresholds: bambi.Prior | None
-
-    def __call__(self, name: str, dims: Any = None) -> Tensor:
+    def _make_terms(
+        self, part: Any, basis: CoefficientBasis, thresholds: Any, name: str, dims: Any = None
+    ) -> Tensor:
+        """Make all of a formula's coefficients, when Bambi asks for the first."""
         pymc = pm.modelcontext(None)
         if name not in pymc.named_vars:
-            ordinal = self.thresholds is not None
-            beta = self.coordinates.make(self.model, *self.predictor, centre=ordinal)
-            if self.thresholds is not None:
-                label = label_of(self.model.parameters["threshold"])
-                family = getattr(pm, self.thresholds.name)
-                cuts = family(label + HIDDEN, **self.thresholds.args, dims=dims)
-                cuts = cuts + beta @ self.coordinates.matrix.mean(axis=0)
+            predictor = self.predictor if part.is_parent else UNITLESS_PREDICTOR
+            beta = basis.make(self, *predictor, centre=thresholds is not None)
+            if thresholds is not None:
+                label = label_of(self.parameters["threshold"])
+                cuts = getattr(pm, thresholds.name)(label + HIDDEN, **thresholds.args, dims=dims)
+                cuts = cuts + beta @ basis.matrix.mean(axis=0)
                 pm.Deterministic(KEPT + label, cuts, dims=dims)
                 pm.Deterministic(label, cuts, dims=dims)
         return pymc[name]
-
-
-def _at_least(attempt: Attempt, options: dict[str, Any]) -> Attempt:
-    """The attempt, raised to what the options of Bambi's `fit` ask for."""
-    accept = options.get("target_accept") or (options.get("nuts") or {}).get("target_accept", 0)
-    return replace(
-        attempt,
-        target_accept=max(attempt.target_accept, accept),
-        tune=max(attempt.tune, options.get("tune") or 0),
-        draws=max(attempt.draws, options.get("draws") or 0),
-        chains=max(attempt.chains, options.get("chains") or 0),
-    )
 
 
 def _with_kept(idata: Any) -> Any:

@@ -6,29 +6,21 @@ the means it is the same whatever their origin. Bambi's intercept, at 0, is then
     intercept = effect at the means - means @ slopes.
 """
 
-from copy import copy
-from dataclasses import dataclass
 from typing import Any
 
 import bambi
-import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from bambi.backend.terms import GroupSpecificTerm
 
-from metaprior.bridge.coordinates import HIDDEN, categories_of, label_of
-from metaprior.common.arrays import Floats
+from metaprior.bridge.coordinates import HIDDEN, Placeholder, as_columns, categories_of, label_of
 from metaprior.common.errors import MetapriorError
 from metaprior.formula.standardised import zero_is_far
 from metaprior.priors.exports.pymc_transforms import Tensor
 
 
-@dataclass(frozen=True)
-class AtMeans:
+class AtMeans(Placeholder):
     """Stands for a varying intercept's prior that holds at the moderators' means."""
-
-    def __call__(self, name: str, **options: Any) -> Tensor:
-        raise MetapriorError(f"The prior for {name} holds only in the model that it was made for.")
 
 
 def at_means(sd: bambi.Prior) -> bambi.Prior:
@@ -45,17 +37,15 @@ def slopes_beside(intercept: Any, part: Any) -> list[Any]:
 
 def turning_terms(part: Any) -> list[list[Any]]:
     """Each varying intercept that is meant at the means, followed by its slopes."""
-    intercepts = [
-        t for t in part.group_specific_terms.values() if isinstance(t.prior.dist, AtMeans)
-    ]
-    return [[term, *slopes_beside(term, part)] for term in intercepts]
+    terms = part.group_specific_terms.values()
+    return [[t, *slopes_beside(t, part)] for t in terms if isinstance(t.prior.dist, AtMeans)]
 
 
 def require_lines_near_zero(part: Any) -> None:
     """The other varying slopes turn about 0, which has to be a place where data could be."""
     turning = [term.name for terms in turning_terms(part) for term in terms]
     for name, term in part.group_specific_terms.items():
-        for x in _moderators(term).T:
+        for x in as_columns(term.predictor).T:
             if name not in turning and zero_is_far(x):
                 moderator = name.partition("|")[0]
                 raise MetapriorError(
@@ -65,45 +55,26 @@ def require_lines_near_zero(part: Any) -> None:
                 )
 
 
-class Lines:
-    """Makes a varying intercept and its slopes, when Bambi asks for the first of them."""
-
-    def __init__(self, model: bambi.Model, terms: list[Any], *, noncentered: bool) -> None:
-        self.model, self.noncentered = model, noncentered
-        self.intercept, *self.slopes = map(copy, terms)
-
-    def __call__(self, name: str, **options: Any) -> Tensor:
-        pymc = pm.modelcontext(None)
-        if label_of(self.intercept) not in pymc.named_vars:
-            self._make(pymc)
+def make_lines(
+    model: bambi.Model, terms: list[Any], noncentered: bool, name: str, **options: Any
+) -> Tensor:
+    """Make a varying intercept and its slopes, when Bambi asks for the first of them."""
+    pymc, (intercept, *slopes) = pm.modelcontext(None), terms
+    label, categories = label_of(intercept), list(categories_of(model))
+    if label in pymc.named_vars:
         return pymc.named_vars.get(name)
-
-    def stand_in(self) -> bambi.Prior:
-        """Bambi insists that a group term's prior has another inside it."""
-        return bambi.Prior("Lines", dist=self, noncentered=False, sigma=bambi.Prior("", dist=self))
-
-    def _make(self, pymc: pm.Model) -> None:
-        label, builder = label_of(self.intercept), self._builder(self.intercept, pymc)
-        categories = list(self.model.response_term.coords) if categories_of(self.model) else []
-        dims = [*builder.coords, *categories]
-        sd = builder.build_distribution(
-            self.intercept.prior.args["sd"], f"{label}_sigma", categories
-        )
-        if self.noncentered:
-            effects = sd * pm.Normal(label + HIDDEN, dims=dims)
-        else:
-            effects = pm.Normal(label + HIDDEN, sigma=sd, dims=dims)
-        for term in self.slopes:
-            slopes = self._builder(term, pymc).build(self.model)
-            slopes = slopes if slopes.ndim > len(dims) else slopes[:, None]
-            effects = effects - pt.tensordot(slopes, _moderators(term).mean(axis=0), [[1], [0]])
-        pm.Deterministic(label, effects, dims=dims)
-
-    def _builder(self, term: Any, pymc: pm.Model) -> GroupSpecificTerm:
-        builder = GroupSpecificTerm(term, self.noncentered)
+    builders = [GroupSpecificTerm(term, noncentered) for term in terms]
+    for builder in builders:
         pymc.add_coords({k: v for k, v in builder.coords.items() if k not in pymc.coords})
-        return builder
-
-
-def _moderators(term: Any) -> Floats:
-    return np.asarray(term.predictor, dtype=float).reshape(len(term.predictor), -1)
+    dims = [*builders[0].coords, *categories]
+    sd = builders[0].build_distribution(intercept.prior.args["sd"], f"{label}_sigma", categories)
+    if noncentered:
+        effects = sd * pm.Normal(label + HIDDEN, dims=dims)
+    else:
+        effects = pm.Normal(label + HIDDEN, sigma=sd, dims=dims)
+    for term, builder in zip(slopes, builders[1:], strict=True):
+        values, means = builder.build(model), as_columns(term.predictor).mean(axis=0)
+        values = values if values.ndim > len(dims) else values[:, None]
+        effects = effects - pt.tensordot(values, means, [[1], [0]])
+    pm.Deterministic(label, effects, dims=dims)
+    return pymc.named_vars.get(name)

@@ -5,7 +5,7 @@ rows, and `np.mean(x)` their mean, so a prediction would depend on what else is 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import bambi
@@ -15,22 +15,19 @@ from formulae.categorical import CategoricalBox
 from formulae.terms.call_resolver import LazyCall
 from formulae.transforms import TRANSFORMS
 
+from metaprior.bridge.coordinates import all_terms
 from metaprior.common.errors import MetapriorError, suggestion
 
 
 def remember_rows(model: bambi.Model) -> None:
-    for component in _components(model):
-        for call in _calls(getattr(component, "call", None)):
-            if call.stateful_transform is None:
-                call.stateful_transform = _memory(call, model.data, component.env)
-
-
-def _components(model: bambi.Model) -> Iterator[Any]:
-    for part in model.conditional_parameters.values():
-        for term in part.terms.values():
-            grouped = term.name in part.group_specific_terms
-            for own in (term.term.expr, term.term.factor) if grouped else (term.term,):
-                yield from getattr(own, "components", ())
+    for term in all_terms(model):
+        sides = [term.term]
+        if isinstance(term, bambi.terms.GroupSpecificTerm):
+            sides = [term.term.expr, term.term.factor]
+        for component in (each for side in sides for each in getattr(side, "components", ())):
+            for call in _calls(getattr(component, "call", None)):
+                if call.stateful_transform is None:
+                    call.stateful_transform = _memory(call, model.data, component.env)
 
 
 def _calls(node: Any) -> Iterator[LazyCall]:
@@ -42,42 +39,27 @@ def _calls(node: Any) -> Iterator[LazyCall]:
 
 def _memory(call: LazyCall, data: pd.DataFrame, env: Any) -> Any:
     if call.callee in ("C", "S", "T"):
-        return _AnyLevels(call.callee)
+        return partial(_any_levels, call.callee)
     value = call.eval(data, env)
     if call.callee in ("B", "binary"):
         x = pd.Series((call.args[0] if call.args else call.kwargs["x"]).eval(data, env))
         labels = None if pd.api.types.is_numeric_dtype(x) else frozenset(x)
-        return _Indicator(x.iloc[value.argmax()], labels)
-    return _Constant(value) if np.isscalar(value) else None
+        return partial(_indicator, x.iloc[value.argmax()], labels)
+    return partial(_constant, value) if np.isscalar(value) else None
 
 
-@dataclass(frozen=True)
-class _Constant:
-    value: Any
-
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
-        return self.value
+def _constant(remembered: Any, /, *arguments: Any, **options: Any) -> Any:
+    return remembered
 
 
-@dataclass(frozen=True)
-class _Indicator:
-    level: Any
-    labels: frozenset | None
-
-    def __call__(self, x: Any, success: Any = None) -> np.ndarray:
-        if self.labels and (unseen := set(x) - self.labels):
-            label = unseen.pop()
-            raise MetapriorError(f"No row had {label!r}. {suggestion(label, self.labels)}")
-        return np.where(x == self.level, 1, 0)
+def _indicator(level: Any, labels: frozenset | None, x: Any, success: Any = None) -> np.ndarray:
+    if labels and (unseen := set(x) - labels):
+        label = unseen.pop()
+        raise MetapriorError(f"No row had {label!r}. {suggestion(label, labels)}")
+    return np.where(x == level, 1, 0)
 
 
-@dataclass(frozen=True)
-class _AnyLevels:
+def _any_levels(name: str, data: Any, *arguments: Any, **options: Any) -> Any:
     """Given `levels`, these calls insist on seeing all. The term itself remembers their order."""
-
-    name: str
-
-    def __call__(self, data: Any, *arguments: Any, **options: Any) -> Any:
-        return TRANSFORMS[self.name](
-            pd.Series(np.asarray(data.data if isinstance(data, CategoricalBox) else data))
-        )
+    values = data.data if isinstance(data, CategoricalBox) else data
+    return TRANSFORMS[name](pd.Series(np.asarray(values)))

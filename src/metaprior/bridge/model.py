@@ -1,6 +1,6 @@
 """A specification as a bambi.Model, and that model's draws under the specification's names."""
 
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import bambi
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
-from metaprior.bridge.coordinates import combined_prior
+from metaprior.bridge.coordinates import HIDDEN, combined_prior
 from metaprior.bridge.families import RESPONSE, Reported, reported, response_columns
 from metaprior.bridge.guarded import GuardedModel
 from metaprior.bridge.priors import term_prior
@@ -19,6 +19,7 @@ from metaprior.formula.groups import Group, Slope
 from metaprior.formula.hyperpriors import Hyperprior
 from metaprior.formula.specification import Specification
 from metaprior.formula.syntax_tree import common_text, namespace, quoted, variable_name
+from metaprior.priors.exports.pymc_transforms import Tensor
 
 ROW = "row__"
 
@@ -32,45 +33,45 @@ def bambi_model(spec: Specification) -> GuardedModel:
         if group.slope:
             # A function of the user's own columns, so that new rows need no others.
             table = dict(group.slope.design.variables) | table
-            functions[f"slope{index}__"] = Loading(group.slope)
+            functions[f"slope{index}__"] = partial(_loading, group.slope)
         term, name, label = _group_term(spec, index)
         terms.append(term)
-        priors[name] = group_prior(spec.sds[group.key])
+        priors[name] = bambi.Prior("Normal", mu=0, sigma=term_prior([spec.sds[group.key]]))
         if label != name:
             aliases[name] = label
-    if spec.response.normal:
-        priors |= {key: scalar_prior(spec.sds[key]) for key in ("tau", "sigma") if key in spec.sds}
-    elif spec.sds["tau"].fixed != 0:
-        table[ROW] = np.arange(spec.rows)
+    normal = spec.heterogeneity == "normal"
+    family = Reported(spec.formula, spec.response, None if normal else spec.deviations)
+    priors |= {key: scalar_prior(spec.sds[key]) for key in family.auxiliary_parameters}
+    if not _family_has_tau(spec) and spec.sds["tau"].fixed != 0:
+        table[ROW], tau = np.arange(spec.rows), term_prior([spec.sds["tau"]])
         terms.append(f"(1|{ROW})")
-        priors[f"1|{ROW}"] = group_prior(spec.sds["tau"], student=spec.heterogeneity != "normal")
+        student = bambi.Prior("StudentT", dist=_student_effects, noncentered=False, sigma=tau)
+        priors[f"1|{ROW}"] = bambi.Prior("Normal", mu=0, sigma=tau) if normal else student
     model = GuardedModel(
         f"{RESPONSE} ~ {' + '.join(terms)}",
         pd.DataFrame(table),
-        Reported(
-            spec.formula,
-            spec.response,
-            None if spec.heterogeneity == "normal" else spec.deviations,
-        ),
+        family,
         priors,
         auto_scale=False,
         center_predictors=False,
         extra_namespace=functions,
     )
     model.set_alias(aliases)
-    model.predictor = _predictor(spec)
+    seen = spec.response.scale(spec.design, tame=False)
+    level = np.median(spec.response.y - spec.design.offset)
+    model.predictor = float(level), float(np.hypot(seen.sd, seen.error)) or 1.0
     return model
 
 
-@dataclass(frozen=True, eq=False)
-class Loading:
+def _family_has_tau(spec: Specification) -> bool:
+    """If not, `tau` is the SD of a group term that has a group for each row."""
+    return "tau" in spec.response.family(None).parameters
+
+
+def _loading(slope: Slope, *columns: pd.Series) -> Floats:
     """What a varying slope's effects multiply."""
-
-    slope: Slope
-
-    def __call__(self, *columns: pd.Series) -> Floats:
-        names = self.slope.design.variables
-        return self.slope.at(pd.DataFrame(dict(zip(names, map(np.asarray, columns), strict=True))))
+    names = slope.design.variables
+    return slope.at(pd.DataFrame(dict(zip(names, map(np.asarray, columns), strict=True))))
 
 
 def _coefficients(spec: Specification) -> dict[str, Any]:
@@ -87,32 +88,14 @@ def _coefficients(spec: Specification) -> dict[str, Any]:
     return priors
 
 
-def _predictor(spec: Specification) -> tuple[float, float]:
-    """A typical value of the linear predictor, and a sizeable change in it."""
-    seen = spec.response.scale(spec.design, tame=False)
-    level = np.median(spec.response.y - spec.design.offset)
-    return float(level), float(np.hypot(seen.sd, seen.error)) or 1.0
-
-
 def scalar_prior(prior: Hyperprior) -> bambi.Prior | float:
     return term_prior([prior]) if prior.fixed is None else prior.fixed
 
 
-def group_prior(sd: Hyperprior, *, student: bool = False) -> bambi.Prior:
-    if student:
-        return bambi.Prior(
-            "StudentT", dist=StudentEffects(), noncentered=False, sigma=term_prior([sd])
-        )
-    return bambi.Prior("Normal", mu=0, sigma=term_prior([sd]))
-
-
-@dataclass(frozen=True)
-class StudentEffects:
+def _student_effects(name: str, sigma: Tensor, dims: list[str]) -> Tensor:
     """Bambi has non-centred effects only for the normal."""
-
-    def __call__(self, name: str, sigma: Any, dims: list[str]) -> Any:
-        offset = pm.StudentT(f"{name}_offset", nu=STUDENT_NU, dims=dims)
-        return pm.Deterministic(name, offset * sigma, dims=dims)
+    offset = pm.StudentT(name + HIDDEN, nu=STUDENT_NU, dims=dims)
+    return pm.Deterministic(name, offset * sigma, dims=dims)
 
 
 def starting_values(spec: Specification) -> dict[str, float]:
@@ -121,7 +104,7 @@ def starting_values(spec: Specification) -> dict[str, float]:
     if spec.design.terms == ("Intercept",) and spec.coefficients[0].flat:
         values["Intercept"] = float(y.mean())
     tau = spec.sds["tau"].distribution
-    if tau and not tau.proper and spec.response.normal:
+    if tau and not tau.proper and _family_has_tau(spec):
         values["tau"] = float(y.std()) or 1.0
     return values
 
@@ -135,7 +118,7 @@ def read_draws(spec: Specification, idata: Any) -> tuple[Floats, Floats, tuple[F
         return posterior[variable_name(name)].to_numpy().reshape(count, -1)
 
     beta = np.hstack([np.zeros((count, 0)), *map(draws, dict.fromkeys(spec.design.terms))])
-    names, effects = {} if spec.response.normal else {"tau": f"1|{ROW}_sigma"}, []
+    names, effects = {"tau": "tau" if _family_has_tau(spec) else f"1|{ROW}_sigma"}, []
     for index, group in enumerate(spec.groups):
         label = _group_term(spec, index)[2]
         names[group.key] = f"{label}_sigma"

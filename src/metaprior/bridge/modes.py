@@ -20,12 +20,13 @@ import xarray as xr
 from scipy import special
 
 from metaprior.bridge.evidence import LogRatio, Run, log_ratio
-from metaprior.bridge.sampling import Attempt, Convergence, convergence, options_of
+from metaprior.bridge.sampling import Attempt, Convergence, convergence, options_of, seed_from
 from metaprior.common.arrays import Floats, Integers
 from metaprior.common.errors import ConvergenceError, MetapriorError
 from metaprior.priors.distributions.pieces import Choice
 
 MOST_RUNS = 64
+"""Six coefficients of two pieces each. Every piece takes a whole run of NUTS."""
 MOST_LEADING = 20
 """How many parameters' correlations a few thousand draws can tell."""
 WEIGHT_DRAWS = 1600
@@ -34,8 +35,8 @@ NEGLIGIBLE = 1e-4
 """The weight below which a piece is left out: less than one of the draws."""
 MOST_MISSED = 0.02
 """The share of the posterior that may seem to lie beyond the draws. Sound runs leave 0.001."""
-ROUGH_R_HAT = 1.1
-"""Enough to show that a piece is negligible, when that is so a thousand times over."""
+ROUGH_R_HAT, FAR_BELOW = 1.1, NEGLIGIBLE / 1000
+"""Rough draws are enough to show that a piece is negligible, when its weight is so far below."""
 
 
 def choices_in(model: pm.Model) -> list[Choice]:
@@ -60,15 +61,19 @@ def sample_pieces(
     It raises ConvergenceError if a piece that matters has not converged or cannot be weighed.
     """
     rng, trees, runs = np.random.default_rng(seed), [], []
-    order, leading = _small_variables_first(model, compiled)
+    sizes = [prod(compiled.shapes[value.name]) for value in model.value_vars]
+    # Small variables come first, and lead: the large ones are group effects and their like.
+    order, counts = np.argsort(np.repeat(sizes, sizes), kind="stable"), np.cumsum(np.sort(sizes))
+    leading = int(counts[counts <= MOST_LEADING].max(initial=1))
     for data in _combinations(choices_in(model)):
         chosen = compiled.with_data(**data)
-        options = options_of(attempt, int(rng.integers(2**31)), progress)
+        options = options_of(attempt, seed_from(rng), progress)
         tree = nutpie.sample(chosen, store_unconstrained=True, **options)
         draws = tree["sample_stats"]["unconstrained_draw"].to_numpy()[..., order]
         trees.append(tree)
         runs.append(Run(draws, partial(_log_density, chosen, np.argsort(order)), leading))
-    axes = np.flatnonzero(_in_pieces(model, compiled)[order]).tolist()
+    in_pieces = np.repeat([hasattr(rv.tag, "choice") for rv in model.free_RVs], sizes)
+    axes = np.flatnonzero(in_pieces[order]).tolist()
     missed = np.array([max(run.log_missed(axis) for axis in axes) for run in runs])
     return _mixed(trees, _weights(runs, [convergence(tree) for tree in trees], missed), rng)
 
@@ -82,20 +87,6 @@ def _combinations(choices: Sequence[Choice]) -> Iterator[dict[str, Integers]]:
         picks = product(range(choice.count), repeat=prod(shape))
         ways.append([(choice.index.name, np.reshape(pick, shape)) for pick in picks])
     return map(dict, product(*ways))
-
-
-def _small_variables_first(model: pm.Model, compiled: Any) -> tuple[Integers, int]:
-    """An order of the parameters, and how many of them are no group effects or their like."""
-    sizes = np.array([prod(compiled.shapes[value.name]) for value in model.value_vars])
-    counts = np.cumsum(np.sort(sizes))
-    leading = counts[counts <= MOST_LEADING].max(initial=1)
-    return np.argsort(np.repeat(sizes, sizes), kind="stable"), int(leading)
-
-
-def _in_pieces(model: pm.Model, compiled: Any) -> np.ndarray:
-    """Which parameters belong to a variable whose prior is in pieces."""
-    sizes = [prod(compiled.shapes[value.name]) for value in model.value_vars]
-    return np.repeat([hasattr(rv.tag, "choice") for rv in model.free_RVs], sizes)
 
 
 def _log_density(compiled: Any, order: Integers, points: Floats) -> Floats:
@@ -123,8 +114,8 @@ def _weights(runs: list[Run], diagnostics: list[Convergence], missed: Floats) ->
     if (np.minimum(most, 0) + missed > np.log(MOST_MISSED)).any():
         raise ConvergenceError("no chain reached a mode far out in a mixture prior's tail")
     kept = most > np.log(NEGLIGIBLE)
-    for matters, bound, found in zip(kept, most, diagnostics, strict=True):
-        excused = not matters and bound < np.log(NEGLIGIBLE / 1000) and found.r_hat < ROUGH_R_HAT
+    for bound, found in zip(most, diagnostics, strict=True):
+        excused = bound < np.log(FAR_BELOW) and found.r_hat < ROUGH_R_HAT
         if found.faults and not excused:
             raise ConvergenceError(f"under one piece of a mixture prior, {found.faults[0]}")
     errors = np.array([ratio.error for ratio in ratios])[kept]
@@ -151,11 +142,9 @@ def _mixed(trees: list[Any], weights: Floats, rng: np.random.Generator) -> Any:
     groups = {}
     for group in ("posterior", "sample_stats"):
         first = trees[0][group].to_dataset().drop_dims("unconstrained_parameter", errors="ignore")
-        values = {
-            name: np.stack([tree[group][name].to_numpy() for tree in trees])[
-                pieces, np.arange(chains)[:, None], places
-            ]
-            for name in first.data_vars
-        }
+        values = {}
+        for name in first.data_vars:
+            by_piece = np.stack([tree[group][name].to_numpy() for tree in trees])
+            values[name] = by_piece[pieces, np.arange(chains)[:, None], places]
         groups[group] = first.copy(data=values)
     return xr.DataTree.from_dict(groups)

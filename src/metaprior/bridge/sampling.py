@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,15 @@ ATTEMPTS = (
     Attempt(0.99, 1500, 4000, "low_rank"),
     Attempt(0.99, 1500, 6000, centred=True),
 )
+"""The first is quick, and suits most models. Each of the others suits a harder shape."""
+
+
+def attempts_with_at_least(**least: float | None) -> tuple[Attempt, ...]:
+    """The usual attempts, with the named settings raised to these values."""
+    return tuple(
+        replace(usual, **{name: max(getattr(usual, name), least[name] or 0) for name in least})
+        for usual in ATTEMPTS
+    )
 
 
 @dataclass(frozen=True)
@@ -48,18 +57,14 @@ class Convergence:
     @property
     def faults(self) -> list[str]:
         """Why the draws cannot be trusted; empty if they can."""
-        checks = [
-            (self.r_hat <= MOST_R_HAT, f"R-hat is {self.r_hat:.3f}, above {MOST_R_HAT}"),
-            (
-                self.ess >= LEAST_ESS,
-                f"only {self.ess:.0f} draws are effective, of {LEAST_ESS} needed",
-            ),
-            (
-                self.divergences <= MOST_DIVERGENT * self.draws,
-                f"{self.divergences} of {self.draws} transitions diverged",
-            ),
-        ]
-        return [fault for passed, fault in checks if not passed]
+        faults = []  # Written with `not`, so that NaN fails.
+        if not self.r_hat <= MOST_R_HAT:
+            faults.append(f"R-hat is {self.r_hat:.3f}, above {MOST_R_HAT}")
+        if not self.ess >= LEAST_ESS:
+            faults.append(f"only {self.ess:.0f} draws are effective, of {LEAST_ESS} needed")
+        if self.divergences > MOST_DIVERGENT * self.draws:
+            faults.append(f"{self.divergences} of {self.draws} transitions diverged")
+        return faults
 
 
 def convergence(idata: Any) -> Convergence:
@@ -82,6 +87,10 @@ def check_seed(seed: int | None) -> None:
         raise MetapriorError(f"A seed is a whole number from 0 up, not {seed!r}.")
 
 
+def seed_from(source: int | np.random.Generator) -> int:
+    return int(np.random.default_rng(source).integers(2**31))
+
+
 def options_of(attempt: Attempt, seed: int | None, progress: bool) -> dict[str, Any]:
     """For `nutpie.sample`."""
     return {
@@ -90,7 +99,7 @@ def options_of(attempt: Attempt, seed: int | None, progress: bool) -> dict[str, 
         "chains": attempt.chains,
         "target_accept": attempt.target_accept,
         "adaptation": attempt.adaptation,
-        "seed": None if seed is None else int(np.random.default_rng(seed).integers(2**31)),
+        "seed": None if seed is None else seed_from(seed),
         "progress_bar": progress,
         "save_warmup": False,
     }

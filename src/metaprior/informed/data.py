@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, redirect_stdout
-from dataclasses import dataclass
+from functools import partial
 from inspect import signature
 from io import StringIO
 from typing import Any
@@ -12,10 +12,17 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from metaprior.bridge.families import RESPONSE, Reported, reported, response_columns, use_log_odds
+from metaprior.bridge.families import (
+    RESPONSE,
+    Reported,
+    keep_axis_of_rows,
+    reported,
+    response_columns,
+    use_log_odds,
+)
+from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError
-from metaprior.formula.design_matrix import require_filled
-from metaprior.formula.observations.left_sides import read_response
+from metaprior.formula.observations.left_sides import LEFT_SIDES, read_response
 from metaprior.formula.syntax import parse, syntax_tree
 from metaprior.formula.syntax_tree import (
     FACTORS,
@@ -29,10 +36,12 @@ from metaprior.formula.syntax_tree import (
 )
 from metaprior.informed.fit import InformedModel
 from metaprior.priors.distributions.links import IDENTITY, LINKS, LOG, LOGIT, Link
-from metaprior.tables.labels import column_named, folded, levels_of, rows_named
+from metaprior.tables.cell_checks import refuse_rows, require_filled
+from metaprior.tables.labels import column_named, folded, levels_of
 from metaprior.tables.numbers import mostly_numbers, numbers_in
 
 PROPORTIONS = ("p", "prop", "proportion")
+"""The left sides that Bambi has too. Its own are used, so that the family may be chosen."""
 LOG_FAMILIES = ("lognormal", "hurdle_lognormal")
 """Their link is the identity, but their mean is that of the response's logarithm."""
 _LABELLED = ("bernoulli", "categorical", "cumulative", "sratio")
@@ -54,10 +63,10 @@ def without_priors(
     for name, harm in _LOCKED.items():
         if options.get(name):
             raise MetapriorError(f"{name}=True {harm}.")
-    for name in options.keys() - signature(bambi.Model).parameters.keys():
+    if unknown := sorted(options.keys() - signature(bambi.Model).parameters.keys()):
         raise MetapriorError(
-            f"Neither informed_model nor bambi.Model takes {name}=. How a pilot is carried, as "
-            "with levels=, rename= or robust=, is said to mp.from_pilot."
+            f"Neither informed_model nor bambi.Model takes {unknown[0]}=. How a pilot is carried, "
+            "as with levels=, rename= or robust=, is said to mp.from_pilot."
         )
     options = options | dict.fromkeys(_LOCKED, False)
     if len(data) == 0:
@@ -65,12 +74,12 @@ def without_priors(
     formula = formula if isinstance(formula, bambi.Formula) else bambi.Formula(formula)
     left = _left(formula.main)
     inner = left.args[0] if callee(left) in _TRANSFORMS and left.args else left
-    if callee(inner) in ("est", "rate"):
-        if family not in (None, "poisson" if callee(inner) == "rate" else "gaussian"):
-            raise MetapriorError(f"{callee(inner)}(...) sets the likelihood. Leave out family=.")
+    if callee(inner) in LEFT_SIDES.keys() - {*PROPORTIONS, *_TRANSFORMS}:
         before, _, after = formula.main.partition("~")
         own = parse(before + "~ 1")
         response = read_response(own, data, link)
+        if family not in (None, "gaussian" if response.normal else response.family(None).name):
+            raise MetapriorError(f"{callee(inner)}(...) sets the likelihood. Leave out family=.")
         formula = bambi.Formula(f"{RESPONSE} ~{after}", *formula.additionals)
         data = data.assign(**response_columns(response))
         model = _built(formula, data, Reported(own, response), None, options)
@@ -86,8 +95,7 @@ def without_priors(
     if link_of(model) == "cloglog" and model.family.name in ("bernoulli", "binomial"):
         use_log_odds(model.family)
     if len(data) == 1:
-        hook = getattr(model.family, "transform_backend_kwargs", None)
-        model.family.transform_backend_kwargs = OneRow(hook, model.response_term.shape)
+        keep_axis_of_rows(model)
     _require_possible(model)
     return model
 
@@ -124,24 +132,30 @@ def scale_of(model: bambi.Model) -> Link | None:
 
 def outcomes(model: bambi.Model, data: pd.DataFrame | None = None) -> tuple[Any, Any]:
     """Each row's value, and its number of trials, which is 1 unless the response is binomial."""
-    term, family = model.response_term, model.family
+    term = model.response_term
     if data is not None and term.categorical:
         values = (column_named(data, columns_in(left_side(model))[0]) == term.success).to_numpy()
     else:
         values = term.data if data is None else term.evaluate_new_data(data)
     values = np.asarray(values, dtype=float).reshape(len(model.data if data is None else data), -1)
-    counted = family.name.endswith("binomial") and "negative" not in family.name
+    counted = model.family.name.endswith("binomial") and "negative" not in model.family.name
     return values[:, 0], values[:, 1] if counted else np.ones(len(values))
+
+
+def offset_of(model: bambi.Model) -> Floats:
+    offsets = (np.ravel(term.data) for term in parent_of(model).offset_terms.values())
+    return sum(offsets, np.zeros(len(model.data)))
 
 
 def new_rows(model: bambi.Model, data: pd.DataFrame) -> pd.DataFrame:
     """Further rows for a model, with their outcomes, read and spelt as its own were."""
     family = model.family
     if isinstance(family, Reported):
-        response = read_response(family.formula, data, family.response.link.name)
-        data = data.assign(**response_columns(response))
+        data = family.with_response(data)
     labels = list(model.data.select_dtypes("category"))
-    columns = _clean_columns(model.formula, data, family, _outside(model), labels)
+    # The names that are no columns came from `extra_namespace`.
+    outside = set(columns_in(syntax_tree(model.formula.main))) - set(model.data)
+    columns = _clean_columns(model.formula, data, family, outside, labels)
     for name in set(labels) & set(columns):
         spelt = {folded(level): level for level in model.data[name].cat.categories}
         columns[name] = [spelt.get(folded(cell), cell) for cell in columns[name]]
@@ -159,22 +173,20 @@ def _built(
     formula: bambi.Formula, data: pd.DataFrame, family: Any, link: str | None, options: dict
 ) -> InformedModel:
     given = options.get("extra_namespace") or {}
-    data = data.assign(
-        **_clean_columns(formula, data, family, set(given) - set(data), options.get("categorical"))
-    )
+    outside, labels = set(given) - set(data), options.get("categorical")
+    data = data.assign(**_clean_columns(formula, data, family, outside, labels))
     names = namespace() | {"np": np, "logit": special.logit, "reported__": reported}
     options = options | {"extra_namespace": names | given}
     # Where Bambi has no prior at hand it refuses to build; the real ones are set afterwards.
-    stand_ins = dict.fromkeys(
-        family.auxiliary_parameters if isinstance(family, Reported) else (), 0.0
-    )
+    lacking = family.auxiliary_parameters if isinstance(family, Reported) else ()
+    make = partial(InformedModel, formula, data, priors=dict.fromkeys(lacking, 0.0), **options)
     with explained(data):
-        model = InformedModel(formula, data, family, stand_ins, link, **options)
+        model = make(family=family, link=link)
+    model.anew = partial(make, family=model.family)
     for part in model.conditional_parameters.values():
         for name, term in (part.common_terms | part.offset_terms).items():
             bad = ~np.isfinite(np.reshape(term.data, (len(data), -1))).all(axis=1)
-            if bad.any():
-                raise MetapriorError(f"{name} is not a finite number in {rows_named(data, bad)}.")
+            refuse_rows(data, bad, f"{name} is not a finite number")
     return model
 
 
@@ -208,7 +220,8 @@ def _clean_columns(
     for node in (node for side in sides for node in walk(side)):
         if callee(node) in FACTORS or is_operator(node, "PIPE"):
             labels.update(columns_in(node if callee(node) else node.right))
-    numeric = () if getattr(family, "name", family) in _LABELLED else columns_in(main.left)
+    family = getattr(family, "name", family)
+    numeric = () if family in _LABELLED else columns_in(main.left)
     if callee(main.left) == "censored":
         numeric = numeric[:1]
     cleaned: dict[str, Any] = {}
@@ -223,7 +236,7 @@ def _clean_columns(
             codes, levels = levels_of(column)
             cleaned[name] = np.array([*levels, None], dtype=object)[codes]
         require_filled(data, name, np.asarray(pd.isna(cleaned[name])))
-    binary = column_of(main.left) if getattr(family, "name", family) == "bernoulli" else None
+    binary = column_of(main.left) if family == "bernoulli" else None
     if binary in cleaned and getattr(main.left, "level", None) is None:
         cleaned[binary] = _events(binary, pd.Series(cleaned[binary]))
     return cleaned
@@ -241,32 +254,11 @@ def _events(name: str, column: pd.Series) -> np.ndarray:
     raise MetapriorError(f"Say which {name} is the event: write the left side as {choices}.")
 
 
-def _outside(model: bambi.Model) -> set[str]:
-    """The names in the formula that are no columns, but came from `extra_namespace`."""
-    return set(columns_in(syntax_tree(model.formula.main))) - set(model.data)
-
-
 def _require_possible(model: bambi.Model) -> None:
     """PyMC would round a count of 2.5 down, and stop on a negative one without naming it."""
     values, name = outcomes(model)[0], model.family.name
     bad, rule = ~np.isfinite(values), "a finite number"
     if name.endswith(("poisson", "binomial")):
         bad, rule = ~(values >= 0) | (values != np.round(values)), "a whole number from 0 up"
-    if bad.any():
-        raise MetapriorError(
-            f"The left side of {model.formula.main!r} is not {rule} in "
-            f"{rows_named(model.data, bad)}. Correct the cell, or use another family or scale."
-        )
-
-
-@dataclass(frozen=True)
-class OneRow:
-    """Gives back the axis of rows, which Bambi squeezes out of a response of one row."""
-
-    hook: Any
-    shape: tuple[int, ...]
-
-    def __call__(self, kwargs: dict[str, Any]) -> dict[str, Any]:
-        kwargs = kwargs | {"observed": np.reshape(kwargs["observed"], self.shape)}
-        kwargs = self.hook(kwargs) if self.hook else kwargs
-        return kwargs | {"observed": np.atleast_1d(kwargs["observed"])}
+    fault = f"The left side of {model.formula.main!r} is not {rule}"
+    refuse_rows(model.data, bad, fault, "Correct the cell, or use another family or scale.")

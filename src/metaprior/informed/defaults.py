@@ -12,7 +12,7 @@ import bambi
 import numpy as np
 import pymc as pm
 
-from metaprior.bridge.coordinates import columns_of, combined_prior, design_of, terms_of
+from metaprior.bridge.coordinates import as_columns, combined_prior, design_of, terms_of
 from metaprior.bridge.families import Reported
 from metaprior.bridge.lines import at_means, slopes_beside
 from metaprior.bridge.model import scalar_prior
@@ -28,8 +28,8 @@ from metaprior.formula.hyperpriors import Hyperprior
 from metaprior.formula.observations.interface import Observations
 from metaprior.formula.observations.proportions import Proportions
 from metaprior.formula.observations.rates import Rates
-from metaprior.formula.standardised import combinations, rank, standardised
-from metaprior.informed.data import LOG_FAMILIES, link_of, outcomes, parent_of, scale_of
+from metaprior.formula.standardised import combinations, independent_columns
+from metaprior.informed.data import LOG_FAMILIES, link_of, offset_of, outcomes, parent_of, scale_of
 from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.distributions.families import HALF_NORMAL, NORMAL
 from metaprior.priors.distributions.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT
@@ -37,14 +37,22 @@ from metaprior.priors.distributions.links import CLOGLOG, IDENTITY, LOG, LOGIT, 
 WIDE = 2.5
 """In spreads of the response, for a change of one SD in a moderator."""
 LEVEL_SD = 4 * WIDE
+"""The level's prior is centred on the data, so it has to be too wide to count them twice."""
+OUTER_THRESHOLD = 2.0
+"""An ordinal model's thresholds are expected evenly from -2 to 2: on the logit scale, 12 to 88%."""
+SD_NU = 4
+"""Of the half-t prior for a family's SD: a heavy tail, in case the spread was misjudged."""
 
 
-def default_priors(model: bambi.Model, floor: float, given: Collection[str]) -> dict[str, Any]:
-    """A prior for each term and parameter by itself, for a joint prior to choose from."""
-    centre, spread = level_of(model)
-    spread = max(spread, floor)
-    priors = _terms(parent_of(model), centre, spread) | _parameters(model, spread, given)
-    if spread == 0 and (needed := sorted(set(priors) - set(given))):
+def default_sds(model: bambi.Model, floor: float, given: Collection[str]) -> dict[str, Any]:
+    """Priors for the group terms and the family's parameters, each by itself."""
+    parent, spread = parent_of(model), max(level_of(model)[1], floor)
+    priors = _parameters(model, spread, given)
+    for name, term in parent.group_specific_terms.items():
+        sd = _slope_sds(as_columns(term.predictor), spread)
+        priors[name] = bambi.Prior("Normal", mu=0, sigma=bambi.Prior("HalfNormal", sigma=sd))
+    needed = sorted({*priors, *(term.name for term in terms_of(parent))} - set(given))
+    if spread == 0 and needed:
         raise MetapriorError(
             f"Nothing gives the scale of {', '.join(needed)}. Pass a prior for each, in the "
             "data's units."
@@ -53,7 +61,7 @@ def default_priors(model: bambi.Model, floor: float, given: Collection[str]) -> 
 
 
 def invariant_defaults(model: bambi.Model, floor: float, given: Collection[str]) -> dict[str, Any]:
-    """Priors in place of some of those, which depend on no moderator's origin, units or coding."""
+    """Priors for coefficients and lines that depend on no moderator's origin, units or coding."""
     parent, (centre, spread) = parent_of(model), level_of(model)
     spread = max(spread, floor)
     sd = bambi.Prior("HalfNormal", sigma=WIDE * spread)
@@ -73,17 +81,20 @@ def _coefficients(
     unset = np.array([term not in given for term in terms])
     if not unset.any():
         return {}
-    # An ordinal model's thresholds stand in for its intercept.
-    constant = np.ones((len(matrix), int("threshold" in model.parameters)))
-    whole = np.hstack([matrix, constant])
-    chosen = _distinct(whole, np.append(unset, np.zeros(constant.shape[1], dtype=bool)))
+    whole, candidates = matrix, unset
+    if "threshold" in model.parameters:  # An ordinal model's thresholds stand in for its intercept.
+        whole, candidates = np.hstack([matrix, np.ones((len(matrix), 1))]), np.append(unset, False)
+    # A column that others already span, such as an empty cell's, gets a prior by itself.
+    chosen = independent_columns(whole, candidates)
     about, counts = combinations(whole, chosen), _counts(model)
     if counts and chosen.any():
-        tau = _group_sd(model, spread)
+        # Roughly how far rows may differ beyond their moderators.
+        sd = Hyperprior(Distribution.of(HALF_NORMAL, WIDE * spread))
         groups = [
-            (Group(name, {}, *crossed([np.asarray(term.group_index)])), tau)
+            (Group(name, {}, *crossed([np.asarray(term.group_index)])), sd)
             for name, term in parent_of(model).group_specific_terms.items()
         ]
+        tau = sd if groups else Hyperprior(fixed=0.0)
         usual = counts.coefficient_priors(_design(model), about, chosen, tau, groups)
     else:
         usual = dict.fromkeys(np.flatnonzero(chosen).tolist(), _normal(0, WIDE * spread))
@@ -118,25 +129,6 @@ def _counts(model: bambi.Model) -> Observations | None:
     return None
 
 
-def _group_sd(model: bambi.Model, spread: float) -> Hyperprior:
-    """Roughly how far rows may differ beyond their moderators."""
-    if parent_of(model).group_specific_terms:
-        return Hyperprior(Distribution.of(HALF_NORMAL, WIDE * spread))
-    return Hyperprior(fixed=0.0)
-
-
-def _distinct(matrix: Floats, unset: np.ndarray) -> np.ndarray:
-    """The unset columns, but for those that others already span, such as an empty cell's."""
-    if rank(standardised(matrix)[0]) == len(unset):
-        return unset
-    kept = ~unset
-    for j in np.flatnonzero(unset):
-        before = rank(standardised(matrix[:, kept])[0])
-        kept[j] = True
-        kept[j] = rank(standardised(matrix[:, kept])[0]) > before
-    return kept & unset
-
-
 def level_of(model: bambi.Model) -> tuple[float, float]:
     """A typical value of the linear predictor, and a sizeable change in it."""
     family, link = model.family, link_of(model)
@@ -158,53 +150,29 @@ def level_of(model: bambi.Model) -> tuple[float, float]:
         seen = family.response.scale(_design(model), tame=False)
         spread = max(float(np.hypot(seen.sd, seen.error)), least)
     weights = 1 / (variance + spread**2) if variance.any() else None
-    return float(np.average(y, weights=weights) - _offset(model).mean()), spread
+    return float(np.average(y, weights=weights) - offset_of(model).mean()), spread
 
 
 def _design(model: bambi.Model) -> DesignMatrix:
     terms, matrix = design_of(parent_of(model))
-    return DesignMatrix(tuple(terms), tuple(terms), matrix, _offset(model), {})
-
-
-def _offset(model: bambi.Model) -> Floats:
-    offsets = (np.ravel(term.data) for term in parent_of(model).offset_terms.values())
-    return sum(offsets, np.zeros(len(model.data)))
-
-
-def _terms(parent: Any, centre: float, spread: float) -> dict[str, Any]:
-    priors, reach = {}, np.zeros(1)
-    for name, term in parent.common_terms.items():
-        x = columns_of(term)
-        cell_means = parent.intercept_term is None and np.allclose(x.sum(axis=1), 1)
-        sd = _slope_sds(x, spread) * (4 if cell_means else 1)
-        reach = np.append(reach, sd * x.mean(axis=0))
-        priors[name] = bambi.Prior("Normal", mu=centre * cell_means, sigma=sd)
-    if parent.intercept_term:
-        sd = np.hypot(LEVEL_SD * spread, np.linalg.norm(reach))
-        priors["Intercept"] = bambi.Prior("Normal", mu=centre, sigma=float(sd))
-    for name, term in parent.group_specific_terms.items():
-        sd = _slope_sds(term.predictor.reshape(len(term.predictor), -1), spread)
-        priors[name] = bambi.Prior("Normal", mu=0, sigma=bambi.Prior("HalfNormal", sigma=sd))
-    return priors
+    return DesignMatrix(tuple(terms), tuple(terms), matrix, offset_of(model), {})
 
 
 def _slope_sds(x: Floats, spread: float) -> Floats:
-    return WIDE * spread / np.array([defaults.unit_of(column) for column in x.T.astype(float)])
+    return WIDE * spread / np.array([defaults.unit_of(column) for column in x.T])
 
 
 def _parameters(model: bambi.Model, spread: float, given: Collection[str]) -> dict[str, Any]:
     """Priors for the family's parameters, where Bambi's unscaled ones will not do."""
     family, names = model.family, set(model.marginal_parameters) - set(given)
     if isinstance(family, Reported):
-        if "sigma" in names:
-            return {"sigma": scalar_prior(family.response.sigma_prior())}
-        return {}
+        return {"sigma": scalar_prior(family.response.sigma_prior())} if "sigma" in names else {}
     if family.name == "cumulative":
-        cuts = np.linspace(-2, 2, len(model.response_term.levels) - 1)
+        cuts = np.linspace(-OUTER_THRESHOLD, OUTER_THRESHOLD, len(model.response_term.levels) - 1)
         ordered = pm.distributions.transforms.ordered
         return {"threshold": bambi.Prior("Normal", mu=cuts, sigma=WIDE, transform=ordered)}
     if link_of(model) != "identity":
         spread = float(np.sqrt(np.mean(outcomes(model)[0] ** 2)))
     in_units = {"sigma", "b", "nu"} if family.name == "exgaussian" else {"sigma", "b"}
-    wide = bambi.Prior("HalfStudentT", nu=4, sigma=WIDE * spread)
+    wide = bambi.Prior("HalfStudentT", nu=SD_NU, sigma=WIDE * spread)
     return dict.fromkeys(sorted(in_units & names), wide)

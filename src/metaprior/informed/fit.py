@@ -1,14 +1,12 @@
 """The bambi.Model that `informed_model` returns, whose `fit` gives no wrong answer quietly."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 import bambi
 
-from metaprior.bridge.guarded import KEPT as KEPT
 from metaprior.bridge.guarded import GuardedModel
-from metaprior.bridge.sampling import ATTEMPTS
+from metaprior.bridge.sampling import attempts_with_at_least
 from metaprior.common.errors import MetapriorError
 from metaprior.formula.hyperpriors import Hyperprior
 
@@ -29,6 +27,8 @@ class InformedModel(GuardedModel):
 
     given: Mapping[str, list[Hyperprior]]
     """The priors that the user gave, for each coefficient of a term, or for an SD."""
+    anew: Callable[[], "InformedModel"]
+    """Makes a model of the same study, with no priors yet."""
     joint: Joint | None = None
     spread = 0.0
     """The least that the default priors take for a sizeable change in the linear predictor."""
@@ -53,5 +53,4 @@ class InformedModel(GuardedModel):
 
     def converged(self, seed: int | None, progress: bool, least_draws: int = 0) -> Any:
         """Draws that pass every check, at least so many in each chain, or a ConvergenceError."""
-        attempts = tuple(replace(a, draws=max(least_draws, a.draws)) for a in ATTEMPTS)
-        return self.sample(seed, progress, attempts)
+        return self.sample(seed, progress, attempts_with_at_least(draws=least_draws))

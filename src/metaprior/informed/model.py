@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
-from copy import copy
 from typing import Any
 
 import bambi
@@ -10,7 +9,7 @@ import formulae
 import numpy as np
 import pandas as pd
 
-from metaprior.bridge.coordinates import design_of
+from metaprior.bridge.coordinates import all_terms, design_of
 from metaprior.bridge.lines import require_lines_near_zero
 from metaprior.bridge.priors import term_prior
 from metaprior.common.errors import MetapriorError, listed, suggestion
@@ -18,11 +17,7 @@ from metaprior.formula.hyperpriors import Hyperprior, coefficient_priors, sd_pri
 from metaprior.formula.prior_scale import level_for, origin_of
 from metaprior.formula.specification import as_table
 from metaprior.informed.data import link_of, parent_of, scale_of, without_priors
-from metaprior.informed.defaults import (
-    default_priors,
-    invariant_defaults,
-    level_of,
-)
+from metaprior.informed.defaults import default_sds, invariant_defaults, level_of
 from metaprior.informed.fit import InformedModel, Joint
 from metaprior.priors.distributions.links import IDENTITY, LOG, link_named
 from metaprior.priors.prior import Prior
@@ -41,9 +36,9 @@ class JointPriors(ABC):
 
     @abstractmethod
     def bind(
-        self, model: bambi.Model, own: Mapping[str, list[Hyperprior]], given: Collection[str]
+        self, model: InformedModel, own: Mapping[str, list[Hyperprior]], given: Collection[str]
     ) -> Joint:
-        """The prior for `model`. `own` has each term's other prior; `given` names the user's."""
+        """The prior for `model`. `given` names the user's priors, and `own` has them as read."""
 
 
 def informed_model(
@@ -66,6 +61,13 @@ def informed_model(
         family: As in Bambi. By default binomial for `p(events, n)`, and otherwise Gaussian.
         link: As in Bambi.
         **options: For `bambi.Model`.
+
+    Examples:
+        >>> priors = {"Intercept": mp.Prior("Normal(0, 1)")}
+        >>> model = mp.informed_model("est(y, se) ~ 1", {"y": [2.0], "se": [1.0]}, priors)
+        >>> draws = model.fit(random_seed=1, progressbar=False)
+        >>> round(float(draws["posterior"]["Intercept"].mean()), 1)
+        1.0
     """
     if not isinstance(priors, Mapping | JointPriors | None):
         raise MetapriorError(
@@ -80,24 +82,23 @@ def with_other_priors(
     model: InformedModel, priors: Mapping[str, object] | JointPriors | None
 ) -> InformedModel:
     """A copy of the model with these priors in place of its own, and the same defaults."""
-    other = copy(model)
-    other._added_priors, other.joint = {}, None
-    other._components = {name: copy(part) for name, part in model.parameters.items()}
-    for part in other.conditional_parameters.values():
-        part.terms = {name: copy(term) for name, term in part.terms.items()}
-        for term in (t for t in part.terms.values() if t.kind != "offset"):
-            term.prior = None
-    for part in other.marginal_parameters.values():
-        part.prior = None if part.name in model.family.default_priors else 0.0
+    other = model.anew()
+    other.spread, other.anew = model.spread, model.anew
+    # The draws of the two are compared by name.
+    owners = [[m.response_term, *m.parameters.values(), *all_terms(m)] for m in (model, other)]
+    for old, new in zip(*owners, strict=True):
+        for kind in ("alias", "hyperprior_alias"):
+            if alias := getattr(old, kind, None):
+                setattr(new, kind, alias)
     set_priors(other, priors)
     return other
 
 
 def set_priors(model: InformedModel, priors: Mapping[str, object] | JointPriors | None) -> None:
-    joint = priors if isinstance(priors, JointPriors) else None
+    joint, ordinary = (priors, priors.others) if isinstance(priors, JointPriors) else (None, priors)
     chosen: dict[str, Any] = {}
     model.given = given = {}
-    for key, value in (priors.others if isinstance(priors, JointPriors) else priors or {}).items():
+    for key, value in (ordinary or {}).items():
         name = _name(model, key)
         if name in chosen:
             raise MetapriorError(f"There are two priors for {name!r}. Take {key!r} out.")
@@ -107,13 +108,10 @@ def set_priors(model: InformedModel, priors: Mapping[str, object] | JointPriors 
             given[name] = _read(model, key, name, value)
             chosen[name] = _bambi_prior(model, name, given[name])
     model.spread = max(model.spread, joint.spread if joint else 0, _width(given.get("Intercept")))
-    wide = default_priors(model, model.spread, set(chosen))
+    wide = default_sds(model, model.spread, set(chosen))
     if joint:
-        alone = wide | chosen
-        model.set_priors(alone)
-        terms = [name for name in parent_of(model).terms if name in alone and "|" not in name]
-        own = {name: given.get(name) or _read(model, name, name, alone[name]) for name in terms}
-        model.joint = joint.bind(model, own, [_name(model, key) for key in joint.others])
+        model.set_priors(wide | chosen)  # These tell the joint prior which SDs vary.
+        model.joint = joint.bind(model, given, list(chosen))
         chosen |= model.joint.bambi_priors()
     level, spread = level_of(model)
     model.predictor = level, spread or model.spread or 1.0
@@ -204,6 +202,7 @@ def _bambi_prior(model: bambi.Model, name: str, priors: list[Hyperprior]) -> Any
 
 
 def _width(priors: list[Hyperprior] | None) -> float:
+    """Half the central 68% interval: for a normal, its SD."""
     if not (priors and priors[0].distribution and priors[0].distribution.proper):
         return 0.0
     return float(np.ptp(priors[0].distribution.ppf([0.16, 0.84], priors[0].on))) / 2
