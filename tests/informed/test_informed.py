@@ -139,6 +139,7 @@ def test_cells_are_read_as_they_were_meant():
         ("log(lm) ~ 1", {"lm": [17, 0, 16, 19]}, {}, "finite number in row 2"),
         ("lm ~ offset(log(x))", {"x": [1, 0, 1, 2]}, {}, "finite number in row 2"),
         ("lm ~ 1", {}, {"family": "poisson"}, "whole number from 0 up in rows 2, 3, 4"),
+        ("lm ~ sex", {"sex": "f"}, {}, "sex is the same in every row"),
         ("lm ~ link", {}, {}, "no column 'link'"),
         ("lm ~ wiggle(lm)", {}, {}, "extra_namespace"),
         ("lm", {}, {}, "A formula is text like"),

@@ -185,6 +185,8 @@ def _built(
     model.anew = partial(make, family=model.family)
     for part in model.conditional_parameters.values():
         for name, term in (part.common_terms | part.offset_terms).items():
+            if not np.size(term.data):
+                raise MetapriorError(f"{name} is the same in every row. Drop it from the formula.")
             bad = ~np.isfinite(np.reshape(term.data, (len(data), -1))).all(axis=1)
             refuse_rows(data, bad, f"{name} is not a finite number")
     return model
