@@ -2,7 +2,7 @@
 
 from metaprior.planning.arms import Arm
 from metaprior.planning.design import Design
-from metaprior.planning.precision import Sizes, sample_size
 from metaprior.planning.rules import Rule
+from metaprior.planning.sizes import Sizes, sample_size
 
 __all__ = ["Arm", "Design", "Rule", "Sizes", "sample_size"]

@@ -1,8 +1,10 @@
 """An arm of a planned study."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from metaprior.common.arguments import finite, numbers, positive, whole
 from metaprior.common.arrays import Floats
@@ -14,6 +16,8 @@ from metaprior.priors.operations.likelihoods import require_range
 from metaprior.priors.prior import Prior, as_prior
 
 MOST_SUBJECTS = 10**8
+NEARLY_WHOLE = 1e-9
+"""A size that comes from a ratio may pass a whole number by rounding."""
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -23,6 +27,11 @@ class Arm:
     `n` alone gives a binomial outcome, `exposure` a Poisson one, and `n` with `sigma` (the known
     SD of one observation, in natural units) a normal one. A control arm may have size 0, which
     leaves the comparison to its prior.
+
+    Examples:
+        >>> arm = mp.planning.Arm("Beta(11, 32)", n=24)
+        >>> arm
+        binomial, n = 24, prior Beta(11, 32)
     """
 
     prior: Prior
@@ -64,42 +73,61 @@ class Arm:
 
     @property
     def kind(self) -> str:
-        return "Poisson" if self.n is None else "binomial" if self.sigma is None else "normal"
+        """The outcome's distribution: "binomial", "Poisson" or "normal"."""
+        return self._planned.name
 
     @property
     def outcome(self) -> Outcome:
-        if not self.size:
-            return Nothing()
+        """What the arm will observe."""
+        return self._planned if self.size else Nothing(0)
+
+    @cached_property
+    def _planned(self) -> Outcome:
         if self.n is None:
             return Events(self.size)
-        return Trials(self.n) if self.sigma is None else Mean(self.sigma / np.sqrt(self.n))
+        return Trials(self.n) if self.sigma is None else Mean(self.n, self.sigma)
 
     def resized(self, size: float) -> "Arm":
-        """The same arm with another `n`, which is rounded up, or another exposure."""
+        """The same arm with another `n`, which is rounded up, or another exposure.
+
+        Examples:
+            >>> arm.resized(30.2).n
+            31
+        """
         if self.n is None:
             return Arm(self.prior, exposure=size)
-        return Arm(self.prior, int(np.ceil(size - 1e-9)), sigma=self.sigma)
+        return Arm(self.prior, int(np.ceil(size - NEARLY_WHOLE)), sigma=self.sigma)
 
-    def true_values(self, values: object) -> Floats:
-        """Checked true values for this arm."""
-        theta = numbers(values)  # type: ignore[arg-type]
+    def true_values(self, values: ArrayLike) -> Floats:
+        """Checked true values for this arm.
+
+        Examples:
+            >>> arm.true_values([0.2, 0.3])
+            array([0.2, 0.3])
+        """
+        theta = numbers(values)
         if not theta.size or not np.isfinite(theta).all():
             raise MetapriorError("True values must be finite numbers, and at least one is needed.")
-        self._require(float(theta.min()), float(theta.max()))
+        self._require_possible(float(theta.min()), float(theta.max()))
         return theta
 
     def truth(self, truth: Prior | str) -> Prior:
-        """A checked prior for this arm's true value."""
+        """A checked prior for this arm's true value.
+
+        Examples:
+            >>> print(arm.truth("Beta(2, 6)").mean())
+            0.25
+        """
         prior = as_prior(truth)
-        self._require(*prior.support())
+        self._require_possible(*prior.support())
         require_same_units(self.prior, prior)
         return prior
 
-    def _require(self, low: float, high: float) -> None:
-        least, most = {"binomial": (0, 1), "Poisson": (0, np.inf)}.get(self.kind, (low, high))
+    def _require_possible(self, low: float, high: float) -> None:
+        least, most = self._planned.link.support
         if low < least or high > most:
             raise MetapriorError(
-                f"The true value of a {self.kind} outcome lies from {least} to {most:g}, so it "
+                f"The true value of a {self.kind} outcome lies from {least:g} to {most:g}, so it "
                 f"cannot reach {low if low < least else high:g}. Write a percentage as a share."
             )
 

@@ -10,24 +10,26 @@ from dataclasses import dataclass
 import numpy as np
 
 from metaprior.common.arrays import Floats
-from metaprior.common.errors import MetapriorError
 from metaprior.planning.arms import Arm
-from metaprior.planning.outcomes import MOST_EVENTS, Mean, lattice, neighbours
-from metaprior.planning.posteriors import Posteriors, posteriors, scale_for
+from metaprior.planning.outcomes import Span
+from metaprior.planning.posteriors import Posteriors, posteriors
 from metaprior.planning.rules import Rule, shifted
 from metaprior.priors.distributions.links import IDENTITY
 from metaprior.priors.distributions.panels import ORDER
 
-MOST_ERRORS = 3000
-"""The widest range of one arm's outcomes, in standard errors."""
-# A probability that equals the rule's, as in a symmetric design, does not exceed it.
-_TIE = 1e-9
+TIE = 1e-9
+"""A probability that equals the rule's, as in a symmetric design, does not exceed it."""
+MEAN_STEP, CURVE_ERROR, MOST_HALVINGS = 1e-6, 3e-5, 10
+"""In standard errors, a critical mean is found and interpolated so that power has five digits."""
+RUN_STEPS, RUN_LENGTH = 24, 256
+"""Control outcomes are solved in runs, short enough for each run's window to be narrow."""
 
-type Span = tuple[float, float]
+type Curve = Callable[[Floats], Floats]
+"""A rule's critical treatment outcome, as a function of the control's outcome."""
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Boundary:
     """A rule with both arms' posteriors. With one arm, the control's outcome is always 0."""
 
     rule: Rule
@@ -44,28 +46,28 @@ class Comparison:
     def critical(self, control: Floats) -> Floats:
         """For sorted control outcomes, the greatest treatment outcome that is not yet above the
         rule's probability. It stops at the ends of `span`, where a count may be one lower."""
-        low, high = self.span[0] - self.treatment.outcome.discrete, self.span[1]
+        low, high = self.span[0] - self.treatment.outcome.gap, self.span[1]
         if self.control is None or len(control) < 3:
             return self._bisected(control, low, high)
-        runs = neighbours(self.control.outcome, control, 24, 256)
         pieces = []
-        for run in runs:
+        for run in self.control.outcome.neighbours(control, RUN_STEPS, RUN_LENGTH):
             first, last = self._bisected(control[run][[0, -1]], low, high)
             pieces.append(self._bisected(control[run], first, last))
         return np.concatenate(pieces)
 
-    def curve(self, control: Floats) -> Callable[[Floats], Floats]:
+    def curve(self, control: Floats) -> Curve:
         """`critical` as a function: exact at these counts, or interpolated between these means."""
-        critical = self.critical(control)
-        if not isinstance(outcome := self.treatment.outcome, Mean) or len(control) == 1:
+        critical, outcome = self.critical(control), self.treatment.outcome
+        if outcome.gap or len(control) == 1:
             return lambda y: np.interp(y, control, critical)
         from scipy.interpolate import PchipInterpolator
 
         starts, ends = control[:-1], control[1:]
-        for _ in range(10):
+        allowed = outcome.unsteady(np.array(CURVE_ERROR))
+        for _ in range(MOST_HALVINGS):
             middles = (starts + ends) / 2
             found = self.critical(middles)
-            off = np.abs(PchipInterpolator(control, critical)(middles) - found) > 3e-5 * outcome.se
+            off = np.abs(PchipInterpolator(control, critical)(middles) - found) > allowed
             control, first = np.unique(np.append(control, middles), return_index=True)
             critical = np.append(critical, found)[first]
             if not off.any():
@@ -78,8 +80,8 @@ class Comparison:
         outcome = self.treatment.outcome
         window = self.treatment.window(max(least, self.span[0]), max(most, self.span[0]))
         beaten, probability = self._beaten(control, window), self.rule.probability
-        level = probability + _TIE if self.rule.below is None else 1 - probability - _TIE
-        step = 1e-6 * outcome.se if isinstance(outcome, Mean) else 1
+        level = probability + TIE if self.rule.below is None else 1 - probability - TIE
+        step = outcome.gap or float(outcome.unsteady(np.array(MEAN_STEP)))
         # The answer is `least` plus a whole number of steps, found one binary digit at a time.
         found = np.full(len(control), least)
         for digit in reversed(range(int((most - least) / step).bit_length())):
@@ -110,38 +112,17 @@ class Comparison:
         return beaten
 
 
-def comparisons(
+def boundaries(
     arms: Sequence[Arm], rules: tuple[Rule, ...], spans: Sequence[Span]
-) -> list[Comparison]:
+) -> list[Boundary]:
     """Each rule, ready for the outcomes within each arm's span."""
-    treatment, control = arms[0], arms[-1]
-    first = posteriors(
-        treatment.prior.distribution, treatment.outcome, covering(treatment, spans[0])
-    )
+    prior, outcome = arms[0].prior.distribution, arms[0].outcome
+    first = posteriors(prior, outcome, outcome.covering(spans[0]))
     second = None
     if len(arms) == 2:
-        prior, outcome = control.prior.distribution, control.outcome
-        on, edges = scale_for(prior, outcome), np.array([-np.inf, *first.edges, np.inf])
+        prior, outcome = arms[1].prior.distribution, arms[1].outcome
+        on, edges = outcome.panel_scale(prior), np.array([-np.inf, *first.edges, np.inf])
         # The control's panels must also follow the treatment's posterior, which may be narrower.
         cuts = [shifted(edges, first.on, -r.shift(r.margin), r.link, on) for r in rules]
-        second = posteriors(prior, outcome, covering(control, spans[1]), np.concatenate(cuts))
-    return [Comparison(rule, first, second, spans[0]) for rule in rules]
-
-
-def errors_across(arm: Arm, span: Span) -> float:
-    return float(np.ptp(arm.outcome.steady(np.array(span))))
-
-
-def covering(arm: Arm, span: Span) -> Floats:
-    if not errors_across(arm, span) <= MOST_ERRORS:
-        raise MetapriorError(
-            f"An arm's outcomes would run from {span[0]:.4g} to {span[1]:.4g}, which is more than "
-            f"the limit of {MOST_ERRORS:,} standard errors. Use true values that are closer "
-            "together, or a less vague prior for the truth."
-        )
-    if arm.outcome.discrete and span[1] > MOST_EVENTS:
-        raise MetapriorError(
-            f"An arm would have more than the limit of {MOST_EVENTS:,.0f} events. Check that the "
-            "rate and the exposure are in the same units."
-        )
-    return lattice(arm.outcome, *span)
+        second = posteriors(prior, outcome, outcome.covering(spans[1]), np.concatenate(cuts))
+    return [Boundary(rule, first, second, spans[0]) for rule in rules]

@@ -13,12 +13,13 @@ from metaprior.common.arguments import finite, positive, share
 from metaprior.common.arrays import Floats, slices
 from metaprior.common.errors import MetapriorError
 from metaprior.planning.arms import Arm, require_same_units
-from metaprior.planning.boundary import comparisons
-from metaprior.planning.decisions import decision_table, posterior_probabilities
-from metaprior.planning.futures import Fixed, Future
+from metaprior.planning.boundary import Curve, boundaries
+from metaprior.planning.decisions import decision_table
+from metaprior.planning.outcomes import SCORES
 from metaprior.planning.rules import Rule
+from metaprior.planning.scenarios import KnownTruth, Scenario, scenario_of
 from metaprior.planning.search import smallest
-from metaprior.planning.success import Curve, ceiling, curves_for, future_of, success
+from metaprior.planning.success import curves_for, most_power, success_probability
 from metaprior.priors.distributions.links import IDENTITY
 from metaprior.priors.prior import Prior
 
@@ -27,6 +28,10 @@ MOST_TABLED = 5000
 MOST_SEARCHED = 100_000
 """Subjects, or expected events, in an arm."""
 MOST_POINTS = 100_000
+FEWEST_EXPECTED = 1e-6
+"""Events in the draft's smaller arm. It keeps the search finite at a true rate of 0."""
+ZIGZAG = 10
+"""Power zigzags with the size under counts, so this many sizes below the answer must fail."""
 
 type Truth = Prior | str | float
 
@@ -35,8 +40,12 @@ type Truth = Prior | str | float
 class Design:
     """One arm, or treatment against control, with the rule for success.
 
-    `Design(Arm(vague, n=24), Arm(informative, n=6), rule=Rule(0.95, above=0))`. Given several
-    rules, success needs them all. Every probability is an exact sum or a quadrature.
+    Given several rules, success needs them all. Every probability is an exact sum or a quadrature.
+
+    Examples:
+        >>> from metaprior.planning import Arm, Design, Rule
+        >>> arms = Arm("Beta(1, 1)", n=24), Arm("Beta(11, 32)", n=6)
+        >>> design = Design(*arms, rule=Rule(0.95, above=0))
     """
 
     treatment: Arm
@@ -62,10 +71,15 @@ class Design:
                 )
         vars(self).update(treatment=treatment, control=control, rules=rules)
         for one in self.rules:
-            self._check(one)
+            self._check_rule(one)
 
     def power(self, treatment: ArrayLike, control: ArrayLike | None = None) -> Floats:
-        """The probability of success at these true values, which broadcast against each other."""
+        """The probability of success at these true values, which broadcast against each other.
+
+        Examples:
+            >>> design.power([0.4, 0.6], control=0.25).round(2)
+            array([0.35, 0.94])
+        """
         self._require_control(control, "its true value")
         values = [
             arm.true_values(v) for arm, v in zip(self._arms, (treatment, control), strict=False)
@@ -77,12 +91,13 @@ class Design:
         if values[0].size > MOST_POINTS:
             raise MetapriorError(f"Ask for at most {MOST_POINTS:,} true values at a time.")
 
-        def futures(rows: slice) -> list[Future]:
+        def scenarios(rows: slice) -> list[Scenario]:
             pairs = zip(self._arms, values, strict=True)
-            return [Fixed(arm.outcome, theta.ravel()[rows]) for arm, theta in pairs]
+            return [KnownTruth(arm.outcome, theta.ravel()[rows]) for arm, theta in pairs]
 
-        curves = self._curves(futures(slice(None)))
-        pieces = [success(self.rules, curves, futures(s)) for s in slices(values[0].size, 1400)]
+        curves = self._curves(scenarios(slice(None)))
+        parts = map(scenarios, slices(values[0].size, len(SCORES)))
+        pieces = [success_probability(self.rules, curves, part) for part in parts]
         return np.concatenate(pieces).reshape(values[0].shape)[()]
 
     def type_one_error(self, control: ArrayLike | None = None) -> Floats:
@@ -90,6 +105,10 @@ class Design:
 
         With two arms it depends on the control's true value, and a prior that borrows raises it
         where that value is unlike the old studies'.
+
+        Examples:
+            >>> design.type_one_error(control=[0.25, 0.4]).round(3)
+            array([0.025, 0.291])
         """
         self._require_control(control, "its true value")
         margin = self.rules[0].margin
@@ -97,7 +116,14 @@ class Design:
 
     def operating_characteristics(self, control: ArrayLike, effect: float) -> pd.DataFrame:
         """Type I error, and power for an `effect` on the (first) rule's scale, at each true value
-        of the control. They are blank where the treatment's true value would be impossible."""
+        of the control. They are blank where the treatment's true value would be impossible.
+
+        Examples:
+            >>> design.operating_characteristics([0.25], effect=0.35).round(2)
+                     treatment  type I error  power
+            control
+            0.25           0.6          0.02   0.94
+        """
         self._require_control(control, "its true value")
         assert self.control is not None
         values = np.ravel(self.control.true_values(control))
@@ -116,16 +142,26 @@ class Design:
         """Power averaged over independent priors for the true values; a number is a known value.
 
         The control's truth is by default its own prior.
+
+        Examples:
+            >>> round(design.probability_of_success("Beta(12, 8)"), 2)
+            0.86
         """
-        futures = self._futures(treatment, control)
-        return float(success(self.rules, self._curves(futures), futures)[0])
+        scenarios = self._scenarios(treatment, control)
+        return float(success_probability(self.rules, self._curves(scenarios), scenarios)[0])
 
     def sized_for(self, power: float, treatment: Truth, control: Truth | None = None) -> "Design":
         """The smallest design, with the arms in this ratio, that has this power at true values
-        (or this probability of success under priors). Check its type I error afterwards."""
+        (or this probability of success under priors). Check its type I error afterwards.
+
+        Examples:
+            >>> design.sized_for(0.8, treatment=0.6, control=0.25).treatment.n
+            12
+        """
         wanted = float(special.ndtri(share("power", power)))
-        futures = self._futures(treatment, control)
-        if all(arm.size for arm in self._arms) and (limit := ceiling(self.rules, futures)) < power:
+        scenarios = self._scenarios(treatment, control)
+        limit = most_power(self.rules, scenarios) if all(arm.size for arm in self._arms) else 1
+        if limit < power:
             raise MetapriorError(
                 f"No size gives a power of {power:g}: the truth meets the rule only with "
                 f"probability {limit:.2f}. Check the rule's side and the true values."
@@ -138,26 +174,31 @@ class Design:
 
         def surplus(size: float) -> float:
             design = resized(size)
-            its = design._futures(treatment, control)
-            reached = success(self.rules, curves_for(design._arms, self.rules, its), its)
+            its = design._scenarios(treatment, control)
+            curves = curves_for(design._arms, self.rules, its)
+            reached = success_probability(self.rules, curves, its)
             return float(special.ndtri(np.clip(reached[0], 1e-12, 1 - 1e-12))) - wanted
 
-        whole = self.treatment.n is not None
-        largest = max(arm.size for arm in self._arms)
-        if not whole:
-            largest *= max(1e-6 / base, *(f.true_quantiles(np.array([0.5]))[0] for f in futures))
-        most = MOST_SEARCHED * base / largest
-        patience = 10 if self.treatment.outcome.discrete else 1
+        outcome = self.treatment.outcome
+        medians = [one.true_quantiles(np.array([0.5]))[0] for one in scenarios]
+        per_unit = outcome.counted_per_unit(max(FEWEST_EXPECTED / base, *medians))
+        most = MOST_SEARCHED * base / (max(arm.size for arm in self._arms) * per_unit)
+        patience = ZIGZAG if outcome.gap else 1
         goal = f"a power of {power:g}"
-        return resized(smallest(surplus, base, most, whole=whole, patience=patience, goal=goal))
+        size = smallest(surplus, base, most, whole=outcome.whole_size, patience=patience, goal=goal)
+        return resized(size)
 
     def boundary(self, control: ArrayLike | None = None) -> pd.DataFrame:
         """The treatment outcomes that succeed, `at least` to `at most`, for each control outcome.
 
         An outcome is a count of events or a mean. Both columns are blank where nothing succeeds.
         A binomial design lists every control outcome unless some are given.
+
+        Examples:
+            >>> design.boundary(control=[0, 3])["at least"].tolist()
+            [10.0, 12.0]
         """
-        if control is None and self.control and (self._binomial or not self.control.size):
+        if control is None and self.control and self.control.outcome.limits[1] < np.inf:
             control = np.arange(self.control.size + 1)
         self._require_control(control, "the outcomes to tabulate")
         return decision_table(self._arms, self.rules, control)
@@ -166,10 +207,20 @@ class Design:
         self, treatment: float, control: float | None = None
     ) -> float | tuple[float, ...]:
         """The final analysis: the probability that the rule asks about, given each arm's count of
-        events or mean. With several rules, one for each."""
+        events or mean. With several rules, one for each.
+
+        Examples:
+            >>> round(design.posterior_probability(treatment=15, control=2), 3)
+            0.999
+        """
         control = 0 if control is None and self.control and not self.control.size else control
         self._require_control(control, "its outcome")
-        found = posterior_probabilities(self._arms, self.rules, (treatment, control))
+        pairs = zip(self._arms, (treatment, control), strict=False)
+        y = [arm.outcome.checked(finite("An outcome", given)) for arm, given in pairs]
+        found: tuple[float, ...] = ()
+        for one in boundaries(self._arms, self.rules, [(value[0], value[0]) for value in y]):
+            above = float(np.clip(one.chances(y[0], y[-1])[0], 0, 1))
+            found += (above if one.rule.below is None else 1 - above,)
         return found[0] if len(found) == 1 else found
 
     def __repr__(self) -> str:
@@ -182,30 +233,25 @@ class Design:
     def _arms(self) -> tuple[Arm, ...]:
         return (self.treatment,) if self.control is None else (self.treatment, self.control)
 
-    @property
-    def _binomial(self) -> bool:
-        return self.treatment.kind == "binomial"
-
-    def _curves(self, futures: list[Future]) -> list[Curve]:
-        if self._binomial and max(arm.size for arm in self._arms) <= MOST_TABLED:
+    def _curves(self, scenarios: list[Scenario]) -> list[Curve]:
+        if max(arm.outcome.limits[1] for arm in self._arms) <= MOST_TABLED:
             return self._all_decisions
-        return curves_for(self._arms, self.rules, futures)
+        return curves_for(self._arms, self.rules, scenarios)
 
     @cached_property
     def _all_decisions(self) -> list[Curve]:
-        compared = comparisons(self._arms, self.rules, [arm.outcome.limits for arm in self._arms])
+        compared = boundaries(self._arms, self.rules, [arm.outcome.limits for arm in self._arms])
         counts = np.arange(self.control.size + 1.0 if self.control else 1.0)
         return [one.curve(counts) for one in compared]
 
-    def _futures(self, treatment: Truth, control: Truth | None) -> list[Future]:
+    def _scenarios(self, treatment: Truth, control: Truth | None) -> list[Scenario]:
         control = self.control.prior if control is None and self.control else control
         self._require_control(control, "its true value")
-        return [future_of(*pair) for pair in zip(self._arms, (treatment, control), strict=False)]
+        return [scenario_of(*pair) for pair in zip(self._arms, (treatment, control), strict=False)]
 
     def _treated(self, control: ArrayLike, effect: float) -> Floats:
         values = self.rules[0].treated(self._arms[-1].true_values(control), effect)
-        # A sum such as 0.65 + 0.35 must not pass 1 by rounding.
-        return values.round(15) if self._binomial else values
+        return self.treatment.outcome.without_rounding_error(values)
 
     def _require_control(self, given: object, what: str) -> None:
         if self.control is None and given is not None:
@@ -213,7 +259,7 @@ class Design:
         if self.control is not None and given is None:
             raise MetapriorError(f"This design has a control arm: pass {what} as control=.")
 
-    def _check(self, rule: Rule) -> None:
+    def _check_rule(self, rule: Rule) -> None:
         if self.control is None and rule.link is not IDENTITY:
             raise MetapriorError(f"A {rule.scale} needs two arms. With one, leave scale out.")
         if not all(rule.link.holds(arm.prior.support()) for arm in self._arms):

@@ -10,7 +10,7 @@ import numpy as np
 
 from metaprior.common.arrays import Floats, Integers, normalised
 from metaprior.common.errors import ConvergenceError
-from metaprior.planning.outcomes import Outcome, neighbours
+from metaprior.planning.outcomes import Outcome
 from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.distributions.links import Link
 from metaprior.priors.distributions.panels import (
@@ -23,9 +23,15 @@ from metaprior.priors.distributions.panels import (
 )
 
 NEGLIGIBLE = 1e-13
-# For the polynomial through a panel's nodes. A probability is about a hundred times closer.
+"""A panel with less of the posterior is left out."""
 TOLERANCE = 1e-7
-_MOST_PANELS = 50_000
+"""For the polynomial through a panel's nodes. A probability is about a hundred times closer."""
+MOST_PANELS, WIDEST = 50_000, 1e300
+"""Past these, the panels will never fit the prior."""
+PROBE_STEPS = 3
+"""The posteriors of outcomes within so many standard errors need much the same panels."""
+SUMMARISED_AT_ONCE, PROBED_AT_ONCE = 32, 16
+"""Outcomes that share a window. More would widen it, and fewer would cost more calls."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +53,7 @@ class Posteriors:
     @np.errstate(all="ignore")
     def masses(self, y: Floats, window: slice) -> Floats:
         """Posterior masses by outcome, panel and node."""
-        kernel = self.outcome.data(y[:, None]).log_kernel(self.z[window].ravel(), self.on)
+        kernel = self.outcome.likelihood(y[:, None]).log_kernel(self.z[window].ravel(), self.on)
         return normalised(kernel + self.log_prior[window].ravel()).reshape(len(y), -1, ORDER)
 
     def locate(self, z: Floats, window: slice) -> tuple[Integers, Floats]:
@@ -61,7 +67,7 @@ class Posteriors:
     def summaries(self, y: Floats, levels: Floats) -> tuple[Floats, Floats]:
         """For sorted outcomes: the quantiles, a column a level, and the SD, in natural units."""
         panels, held, wanted, sds = [], [], [], []
-        for run in neighbours(self.outcome, y, np.inf, 32):
+        for run in self.outcome.neighbours(y, np.inf, SUMMARISED_AT_ONCE):
             window = self.window(y[run][0], y[run][-1])
             masses, x = self.masses(y[run], window), self.on.inverse(self.z[window])
             centred = x - (masses * x).sum(axis=(1, 2), keepdims=True)
@@ -83,34 +89,33 @@ def posteriors(
 ) -> Posteriors:
     """Panels that are split and spread until they fit the sorted outcomes `y`, with edges at
     `cuts` (on the panels' scale) besides."""
-    on = scale_for(prior, outcome)
-    runs = neighbours(outcome, y, 3, len(y))
+    on = outcome.panel_scale(prior)
+    runs = outcome.neighbours(y, PROBE_STEPS, len(y))
     probes = y[np.unique([[run.start, run.stop - 1] for run in runs])]
-    centres, widths = outcome.data(probes).landmarks(on)
+    centres, widths = outcome.likelihood(probes).landmarks(on)
     edges = edges_for(prior.parts, on, (centres, widths / 3))
     edges = edges if cuts is None else np.union1d(edges, cuts[np.isfinite(cuts)])
     grid = None
-    while len(edges) < _MOST_PANELS and np.ptp(edges) < 1e300:
+    while len(edges) < MOST_PANELS and np.ptp(edges) < WIDEST:
         grid = _evaluated(prior, outcome, on, edges, grid)
         rough, heaviest = np.zeros((2, len(edges) - 1))
-        for run in neighbours(outcome, probes, np.inf, 16):
+        for run in outcome.neighbours(probes, np.inf, PROBED_AT_ONCE):
             window = grid.window(probes[run][0], probes[run][-1])
             masses = grid.masses(probes[run], window)
             rough[window] = np.maximum(rough[window], roughness(masses / WEIGHTS).max(axis=0))
             heaviest[window] = np.maximum(heaviest[window], masses.sum(axis=2).max(axis=0))
         more = [(edges[:-1] + np.diff(edges) / 2)[rough > TOLERANCE]]
         steps = (edges[-1] - edges[0]) * (2.0 ** np.arange(1, 4) - 1)
-        more += [edges[0] - steps] * bool(heaviest[0]) + [edges[-1] + steps] * bool(heaviest[-1])
+        if heaviest[0]:
+            more.append(edges[0] - steps)
+        if heaviest[-1]:
+            more.append(edges[-1] + steps)
         edges = np.union1d(edges, np.concatenate(more))
         if len(edges) == len(grid.edges):
             kept = grid.window(y[0], y[-1])
             edges = edges[kept.start : kept.stop + 1]
             return Posteriors(outcome, on, edges, grid.z[kept], grid.log_prior[kept])
     raise ConvergenceError("This prior is too rough to plan with. Approximate it first.")
-
-
-def scale_for(prior: Distribution, outcome: Outcome) -> Link:
-    return outcome.link if outcome.discrete and outcome.limits[1] else prior.working_scale
 
 
 def _evaluated(

@@ -11,6 +11,8 @@ from metaprior.common.errors import MetapriorError
 from metaprior.priors.distributions.links import IDENTITY, LOG, LOGIT, Link
 
 SCALES = MappingProxyType({"difference": IDENTITY, "ratio": LOG, "odds ratio": LOGIT})
+LEAST_RISK = 1e-6
+"""Nearer to 0 or 1, the quadrature's error could decide a rule."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,11 @@ class Rule:
     With one arm, that is about its true value in natural units. With two, it is about treatment
     against control, on the `scale` "difference", "ratio" or "odds ratio": `Rule(0.95, above=0)`
     asks for superiority, and `Rule(0.975, below=1.3, scale="ratio")` for non-inferiority.
+
+    Examples:
+        >>> rule = mp.planning.Rule(0.975, below=1.3, scale="ratio")
+        >>> rule.margin
+        1.3
     """
 
     probability: float
@@ -33,7 +40,7 @@ class Rule:
             raise MetapriorError(
                 "Give a rule one of above= and below=. For both, give the design two rules."
             )
-        if not 1e-6 <= share("probability", self.probability) <= 1 - 1e-6:
+        if not LEAST_RISK <= share("probability", self.probability) <= 1 - LEAST_RISK:
             raise MetapriorError("A rule's probability must be from 0.000001 to 0.999999.")
         object.__setattr__(self, "scale", one_of("scale", self.scale, SCALES))
         check = finite if self.link is IDENTITY else positive
@@ -46,23 +53,36 @@ class Rule:
 
     @property
     def margin(self) -> float:
+        """`above` or `below`, whichever was given."""
         return float(self.above if self.below is None else self.below)  # type: ignore[arg-type]
 
     def shift(self, effect: float) -> float:
-        """An effect on this rule's scale, as a difference on its link."""
+        """An effect on this rule's scale, as a difference on its link.
+
+        Examples:
+            >>> round(rule.shift(2), 3)
+            0.693
+        """
         return effect if self.link is IDENTITY else float(np.log(effect))
 
     def treated(self, control: Floats, effect: float) -> Floats:
-        """The treatment's value where it differs from the control's by `effect`."""
+        """The treatment's value where it differs from the control's by `effect`.
+
+        Examples:
+            >>> rule.treated(np.array([0.1, 0.2]), 2)
+            array([0.2, 0.4])
+        """
         return shifted(control, IDENTITY, self.shift(effect), self.link, IDENTITY)
 
     def written(self, arms: int) -> str:
-        compared = {
-            "difference": "treatment - control",
-            "ratio": "treatment / control",
-            "odds ratio": "odds ratio",
-        }
-        subject = compared[self.scale] if arms == 2 else "true value"
+        """The rule as text, for a design with this many arms.
+
+        Examples:
+            >>> rule.written(2)
+            'P(treatment / control < 1.3 | data) > 0.975'
+        """
+        compared = {"difference": "treatment - control", "ratio": "treatment / control"}
+        subject = compared.get(self.scale, self.scale) if arms == 2 else "true value"
         side = ">" if self.below is None else "<"
         return f"P({subject} {side} {self.margin:g} | data) > {self.probability:g}"
 
@@ -71,9 +91,9 @@ class Rule:
 def shifted(z: Floats, on: Link, shift: float, link: Link, to: Link) -> Floats:
     """Values on the scale `on`, moved by `shift` on the scale `link`, given on the scale `to`."""
     if shift:
-        z, on = _carried(z, on, link) + shift, link
-    return _carried(z, on, to)
+        z, on = _on_scale(z, on, link) + shift, link
+    return _on_scale(z, on, to)
 
 
-def _carried(z: Floats, on: Link, to: Link) -> Floats:
+def _on_scale(z: Floats, on: Link, to: Link) -> Floats:
     return z if on is to else to.forward(np.clip(on.inverse(z), *to.support))

@@ -10,8 +10,9 @@ from metaprior.common.arguments import finite, one_of, positive, share
 from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError
 from metaprior.planning.arms import Arm
-from metaprior.planning.futures import MOST_COUNTS, Fixed, Future, Uncertain
+from metaprior.planning.outcomes import MOST_COUNTS, Chances, Outcome
 from metaprior.planning.posteriors import posteriors
+from metaprior.planning.scenarios import UncertainTruth
 from metaprior.planning.search import smallest
 from metaprior.priors.operations.observation_unit import OBSERVATIONS, observation_sd, unit_of
 from metaprior.priors.prior import Prior, as_prior
@@ -19,13 +20,24 @@ from metaprior.priors.sources import EXPOSURE, PATIENTS
 
 OUTCOMES = MappingProxyType({"binomial": PATIENTS, "Poisson": EXPOSURE, "normal": OBSERVATIONS})
 CELLS = 150
+"""The precision is smooth in the outcome, and each cell costs a posterior."""
+AVERAGED_TAIL, ASSURED_TAILS = 1e-6, 50
+"""An average needs the truth's far tails. A quantile needs a fiftieth of what lies beyond it."""
+NEGLIGIBLE_CHANCE = 1e-12
+ZIGZAG = 5
+"""Under counts a quantile zigzags with the size, so this many sizes below the answer must fail."""
 MOST_SEARCHED = 10**7
 """Subjects, or expected events."""
 
 
 @dataclass(frozen=True, repr=False)
 class Sizes:
-    """The smallest sizes that reach the goal. Print it for a sentence."""
+    """The smallest sizes that reach the goal. Print it for a sentence.
+
+    Examples:
+        >>> mp.planning.sample_size("Normal(16, 1)", sd=0.3, sigma=2).saved
+        4
+    """
 
     with_prior: float
     without_prior: float
@@ -67,6 +79,11 @@ def sample_size(
         outcome: "binomial", "Poisson" or "normal", where the prior leaves that open.
         truth: The true value that gives the data, or a prior for it. By default, `prior`.
         assurance: Reach the precision with this probability. By default it is reached on average.
+
+    Examples:
+        >>> sizes = mp.planning.sample_size("Beta(4, 16)", width=0.25)
+        >>> sizes.with_prior, sizes.without_prior
+        (17, 34)
     """
     prior = as_prior(prior)
     if (width is None) == (sd is None):
@@ -75,7 +92,8 @@ def sample_size(
     levels = 0.5 + np.array([-0.5, 0.5]) * share("level", level)
     assurance = None if assurance is None else share("assurance", assurance)
     arm = _arm_of_one(prior, outcome, sigma)
-    if arm.kind == "binomial" and wanted >= 1:
+    one = arm.outcome
+    if wanted >= np.ptp(one.link.support):
         raise MetapriorError(
             f"A probability's precision is below 1, not {wanted:g}. Write a percentage as a share."
         )
@@ -83,44 +101,44 @@ def sample_size(
     if truth is None or isinstance(truth, Prior | str):
         source = arm.truth(prior if truth is None else truth)
         typical = source.median()
-        if arm.kind == "Poisson" and assurance is None and _has_no_root(source):
+        if assurance is None and not one.has_average_precision(source):
             raise MetapriorError(
                 "This prior's tail is so heavy that the average precision is infinite. Pass "
                 "assurance=0.8, or a true rate as truth."
             )
     else:
-        source = arm.true_values([typical := finite("truth", truth)])
+        typical = finite("truth", truth)
+        source = arm.true_values([typical])
+    tail = AVERAGED_TAIL if assurance is None else min(assurance, 1 - assurance) / ASSURED_TAILS
 
     def surplus(size: float, flat: bool) -> float:
         outcome = arm.resized(size).outcome
-        # A quantile of the precision does not depend on the far tails; its average does.
-        tail = 1e-6 if assurance is None else min(assurance, 1 - assurance) / 50
-        future = (
-            Uncertain(outcome, source, tail, CELLS)
-            if isinstance(source, Prior)
-            else Fixed(outcome, source)
-        )
-        spreads, chances = _spreads(None if flat else prior, future, levels if sd is None else None)
-        return (wanted / _summarised(spreads, chances, assurance)) ** 2 - 1
+        y, chances = _likely_outcomes(outcome, source, tail)
+        grid = posteriors(outcome.flat_prior(y) if flat else prior.distribution, outcome, y)
+        quantiles, sds = grid.summaries(y, levels if sd is None else np.array([0.5]))
+        precisions = np.ptp(quantiles, axis=1) if sd is None else sds
+        if assurance is None:
+            reached = precisions @ chances
+        else:
+            reached = np.quantile(precisions, assurance, weights=chances, method="inverted_cdf")
+        return (wanted / float(reached)) ** 2 - 1
 
     goal = f"a {100 * level:g}% interval of width" if sd is None else "a posterior SD of"
-    goal += f" {wanted:g}{f' {prior.units}' if prior.units else ''}"
+    goal += f" {wanted:g} {prior.units}" if prior.units else f" {wanted:g}"
     goal += " on average" if assurance is None else f" or less with probability {assurance:g}"
     error = wanted / 4 if sd is None else wanted
-    variance = {"binomial": typical * (1 - typical), "Poisson": typical}.get(arm.kind, 0.0)
-    start = max((arm.sigma**2 if arm.sigma else variance) / error**2, 1 if arm.n else 1 / error)
+    start = max(one.unit_variance(typical) / error**2, 1 / one.counted_per_unit(error))
     search = partial(
         smallest,
-        most=MOST_SEARCHED if arm.n else MOST_SEARCHED / max(typical, wanted),
-        whole=bool(arm.n),
-        patience=5 if assurance and arm.outcome.discrete else 1,
+        most=MOST_SEARCHED / one.counted_per_unit(max(typical, wanted)),
+        whole=one.whole_size,
+        patience=ZIGZAG if assurance and one.gap else 1,
         goal=goal,
     )
     without = search(partial(surplus, flat=True), start)
     alone = float(np.ptp(prior.ppf(levels))) if sd is None else prior.std()
     needed = 0 if alone <= wanted else search(partial(surplus, flat=False), without)
-    unit = {"binomial": PATIENTS, "Poisson": "units of exposure"}.get(arm.kind, OBSERVATIONS)
-    return Sizes(needed, without, unit, goal)
+    return Sizes(needed, without, one.unit, goal)
 
 
 def _arm_of_one(prior: Prior, outcome: str | None, sigma: float | None) -> Arm:
@@ -136,28 +154,13 @@ def _arm_of_one(prior: Prior, outcome: str | None, sigma: float | None) -> Arm:
     )
 
 
-def _has_no_root(rate: Prior) -> bool:
-    """Whether the mean of the rate's square root, which sets the precision, is infinite."""
-    parts = rate.distribution.parts
-    orders = [np.min(part.family.tail(*part.parameters)) for part in parts]
-    on_log = any(o < np.inf and p.scale.name == "log" for o, p in zip(orders, parts, strict=True))
-    return on_log or bool(min(rate.distribution.tails.exponential, *orders) <= 0.5)
-
-
-def _spreads(prior: Prior | None, future: Future, levels: Floats | None) -> tuple[Floats, Floats]:
-    """Each outcome's interval width (or SD, without `levels`), and its probability."""
-    outcome = future.outcome
-    y, chances = map(np.ravel, future.nodes())
-    kept = np.flatnonzero(chances > 1e-12)
-    # Under one true value, thousands of counts vary so smoothly that a few hundred stand for all.
-    kept = kept if isinstance(future, Uncertain) else kept[:: len(kept) // MOST_COUNTS * 4 + 1]
-    y, chances = y[kept], chances[kept]
-    grid = posteriors(prior.distribution if prior else outcome.flat(y), outcome, y)
-    quantiles, sds = grid.summaries(y, np.array([0.5]) if levels is None else levels)
-    return sds if levels is None else np.ptp(quantiles, axis=1), chances / chances.sum()
-
-
-def _summarised(spreads: Floats, chances: Floats, assurance: float | None) -> float:
-    if assurance is None:
-        return float(spreads @ chances)
-    return float(np.quantile(spreads, assurance, weights=chances, method="inverted_cdf"))
+def _likely_outcomes(outcome: Outcome, truth: Prior | Floats, tail: float) -> Chances:
+    if isinstance(truth, Prior):
+        y, chances = map(np.ravel, UncertainTruth(outcome, truth, tail, CELLS).chances())
+        kept = np.flatnonzero(chances > NEGLIGIBLE_CHANCE)
+    else:
+        y, chances = map(np.ravel, outcome.chances(truth[:, None]))
+        kept = np.flatnonzero(chances > NEGLIGIBLE_CHANCE)
+        # Thousands of counts vary so smoothly that a few hundred stand for all.
+        kept = kept[:: len(kept) // MOST_COUNTS * 4 + 1]
+    return y[kept], chances[kept] / chances[kept].sum()
