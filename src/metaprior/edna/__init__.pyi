@@ -1,9 +1,10 @@
-from .comparison import compare as compare
-from .fit import JointFit as JointFit
+from .assembly import joint_model as joint_model
+from .loo import compare as compare
 from .matrices import from_matrices as from_matrices
+from .model import JointFit as JointFit
 from .model import JointModel as JointModel
-from .model import joint_model as joint_model
 from .plots import plot_overdispersion as plot_overdispersion
 from .plots import plot_priors as plot_priors
-from .sensitivity import Sensitivity as Sensitivity
+from .results import JointSensitivity as JointSensitivity
+from .results import Sensitivity as Sensitivity
 from .simulation import simulate as simulate

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from metaprior.common.errors import MetapriorError, counted, listed, suggestion
-from metaprior.edna.columns import REMARKS, extra_columns, words
+from metaprior.edna.extra_columns import REMARKS, extra_columns, words
 from metaprior.tables.labels import column_named, folded, text_of
 from metaprior.tables.numbers import read_numbers
 from metaprior.tables.select import values_of

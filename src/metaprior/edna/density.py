@@ -10,8 +10,8 @@ bound. A variable named `..._step` is a distance from a guess that the survey su
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from math import prod
+from types import MappingProxyType
 
 import numpy as np
 import pymc as pm
@@ -22,54 +22,22 @@ from pytensor.graph import graph_replace
 from metaprior.bridge.pieces import WHOLE, Choice, piece, pieces_of
 from metaprior.bridge.priors import Tensor, pymc_variable
 from metaprior.common.arrays import Floats
+from metaprior.edna.catch_families import FAMILIES, Data
 from metaprior.edna.priors import BETA_SPREAD, SITE_SD, VAGUE_SD, bounds
+from metaprior.edna.sufficient import Structure
 from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.distributions.links import IDENTITY
 from metaprior.priors.prior import Prior
 
-type Data = Mapping[str, Tensor]
-"""What `sufficient_arrays` gives, as tensors."""
-
-
-@dataclass(frozen=True)
-class Structure:
-    """What surveys must share for one compiled model to serve them."""
-
-    family: str
-    priors: tuple[tuple[str, Prior], ...]
-    flat_mu: bool
-    shapes: tuple[tuple[str, tuple[int, ...]], ...]
-    """Of each array but the tally."""
-
-    @classmethod
-    def of(
-        cls, family: str, priors: Mapping[str, Prior], flat_mu: bool, arrays: Mapping[str, Floats]
-    ) -> "Structure":
-        shapes = {name: values.shape for name, values in arrays.items() if name != "tally"}
-        return cls(family, tuple(priors.items()), flat_mu, tuple(shapes.items()))
-
-    @property
-    def size(self) -> int:
-        return sum(prod(shape) for _, shape in self.shapes)
-
-    def unpacked(self, vector: Tensor) -> Data:
-        data, start = {}, 0
-        for name, shape in self.shapes:
-            data[name] = vector[start : start + prod(shape)].reshape(shape)
-            start += prod(shape)
-        return data | {"tally": vector[start:].reshape((-1, 2))}
-
-
-def packed(arrays: Mapping[str, Floats]) -> Floats:
-    """One vector, since each further `pm.Data` adds half a second to nutpie's compilation."""
-    return np.concatenate([values.ravel() for values in arrays.values()])
+USUAL_VALUES = MappingProxyType({"p10": 0.01, "phi": 1.0})
+"""Where chains start. From a large p10 one can settle where every detection is false."""
 
 
 def pymc_model(structure: Structure, vector: Floats, coords: Mapping[str, Sequence]) -> pm.Model:
     priors = dict(structure.priors)
     with pm.Model(coords=dict(coords)) as joint:
-        data = structure.unpacked(pm.Data("survey", vector))
-        p10 = _bounded("p10", priors["p10"], usual=0.01)
+        data = _unpacked(structure, pm.Data("survey", vector))
+        p10 = _bounded("p10", priors["p10"])
         beta = _add_alpha(data, priors.get("alpha"), len(coords["coefficient"])) + data["offset"]
         if structure.flat_mu or "mu" in priors:
             z, log_mu = _add_separate_sites(data, priors.get("mu"), p10, beta)
@@ -89,6 +57,14 @@ def pymc_model(structure: Structure, vector: Floats, coords: Mapping[str, Sequen
             pm.Deterministic("q", pt.exp(log_q), dims="gear")
         _add_catches(data, structure, log_mu, log_q)
     return joint
+
+
+def _unpacked(structure: Structure, vector: Tensor) -> Data:
+    data, start = {}, 0
+    for name, shape in structure.shapes:
+        data[name] = vector[start : start + prod(shape)].reshape(shape)
+        start += prod(shape)
+    return data | {"tally": vector[start:].reshape((-1, 2))}
 
 
 def _add_alpha(data: Data, prior: Prior | None, size: int) -> Tensor:
@@ -148,37 +124,24 @@ def _add_separate_sites(
 
 
 def _add_catches(data: Data, structure: Structure, log_mu: Tensor, log_q: Tensor) -> None:
-    def totals(cells: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Each cell's log expected catch, number of samples and total catch."""
-        site, gear, effort, size, total = (cells[row] for row in range(5))
-        log_rate = log_mu[site.astype("int64")] + log_q[gear.astype("int64")]
-        return log_rate + pt.log(effort), size, total
-
-    log_mean, size, total = totals(data["cells"])
-    if structure.family == "poisson":
-        pm.Potential("catches", total * log_mean - size * pt.exp(log_mean))
-        return
-    phi = _bounded("phi", dict(structure.priors)["phi"], usual=1.0)
-    log_scale = log_mean - pt.log(phi)
-    if structure.family == "negativebinomial":
-        pm.Potential("catches", total * log_scale - (total + size * phi) * pt.softplus(log_scale))
-        count, times = data["tally"][:, 0], data["tally"][:, 1]
-        pm.Potential("choices", times * (pt.gammaln(count + phi) - pt.gammaln(phi)))
-        return
-    each = -size * (phi * log_scale + pt.gammaln(phi)) - total * pt.exp(-log_scale)
-    pm.Potential("catches", each.sum() + phi * data["sum_of_logs"])
-    if prod(dict(structure.shapes)["empty_cells"]):
-        log_mean, size, _ = totals(data["empty_cells"])
-        below = pt.gammainc(phi, data["least_catch"] * phi * pt.exp(-log_mean))
-        pm.Potential("empty_catches", size * pt.log(below))
+    data, priors = dict(data), dict(structure.priors)
+    for prefix in ("", "empty_"):
+        if prod(dict(structure.shapes)[f"{prefix}cells"]):
+            site, gear, effort, size, total = (data[f"{prefix}cells"][row] for row in range(5))
+            log_mean = log_mu[site.astype("int64")] + log_q[gear.astype("int64")] + pt.log(effort)
+            data |= {f"{prefix}log_mean": log_mean, f"{prefix}size": size, f"{prefix}total": total}
+    family = FAMILIES[structure.family]
+    phi = _bounded("phi", priors["phi"]) if family.has_phi else None
+    for name, term in family.potentials(data, phi).items():
+        pm.Potential(name, term)
 
 
-def _bounded(name: str, prior: Prior, usual: float) -> Tensor:
+def _bounded(name: str, prior: Prior) -> Tensor:
     """A variable with this prior, cut to the values that the parameter can take."""
     low, high = bounds(name, prior)
-    # From a large p10 a chain can settle where every detection is false, so it starts low.
     below, within = prior.cdf([low, high])
-    start = np.clip(usual, *prior.ppf(below + (within - below) * np.array([0.05, 0.95])))
+    bulk = prior.ppf(below + (within - below) * np.array([0.05, 0.95]))
+    start = np.clip(USUAL_VALUES[name], *bulk)
     interval = pm.distributions.transforms.Interval(low, high if np.isfinite(high) else None)
     variable = pm.Flat(name, default_transform=interval, initval=start)
     pm.Potential(f"{name}_prior", _log_prior(prior, variable, variable))
@@ -211,5 +174,5 @@ def _log_density(distribution: Distribution, value: Tensor) -> Tensor:
     with pm.Model(model=None):
         variable = pymc_variable("prior", distribution)
     # A mixture's density warns if its argument is a random variable.
-    stand_in = value.type()
-    return graph_replace(pm.logp(variable, stand_in), {stand_in: value})
+    placeholder = value.type()
+    return graph_replace(pm.logp(variable, placeholder), {placeholder: value})

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from metaprior.common.errors import MetapriorError, counted
-from metaprior.edna.columns import CONTROL, REMARKS, SPECIES, words
+from metaprior.edna.extra_columns import CONTROL, REMARKS, SPECIES, words
 from metaprior.tables.labels import folded, matching_columns, text_of
 from metaprior.tables.numbers import NO_NUMBER, read_numbers
 from metaprior.tables.options import ReadOptions
@@ -18,19 +18,7 @@ type Matrix = Any
 """A DataFrame, a two-dimensional array, or the path of a CSV file or a workbook."""
 
 # What stands over a column of site names, after R, pandas or a person wrote it.
-CORNERS = (
-    "",
-    "site",
-    "sites",
-    "site_id",
-    "site id",
-    "id",
-    "station",
-    "location",
-    "unnamed: 0",
-    "...1",
-    "study",
-)
+CORNERS = r"|sites?|site[_ ]id|id|station|location|unnamed: 0|\.\.\.1|study"
 MARGIN = r"(grand |sub ?)?totals?|sum|summe|gesamt|mean|average|median|overall"
 """What a sheet adds beside or below a matrix."""
 
@@ -56,6 +44,11 @@ def from_matrices(
         count_type: The gear of each traditional sample.
         site_cov: The covariates, with a named column for each.
         options: Those of `mp.read_studies`, such as `sep` and `missing`, for every file.
+
+    Examples:
+        >>> tables = mp.edna.from_matrices([[0, 2], [4, np.nan]], [[1], [3]], [[3], [3]])
+        >>> tables["catches"]["count"].tolist()
+        [0.0, 2.0, 4.0]
     """
     given = {"pcr_n": pcr_n, "pcr_k": pcr_k, "count": count, "count_type": count_type}
     frames = {
@@ -126,7 +119,7 @@ def _no_samples(labels: list) -> list:
 
 def _named(frame: pd.DataFrame) -> pd.DataFrame:
     """With any column of site names as the index."""
-    first = [column for column in frame.columns[:1] if folded(column) in CORNERS]
+    first = [column for column in frame.columns[:1] if re.fullmatch(CORNERS, folded(column))]
     found = matching_columns(frame.columns, "site") or first
     return _indexed(frame, found[0]) if found else frame
 

@@ -1,108 +1,48 @@
-"""The joint model of catches and eDNA detections, before it is fitted."""
+"""The joint model of catches and eDNA detections, and its fit. Each makes the other."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from bisect import bisect_left
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import special, stats
 
+from metaprior.common.arguments import numbers, positive, share, whole
 from metaprior.common.arrays import Floats
 from metaprior.common.errors import ConvergenceError, counted, listed
-from metaprior.edna.columns import check_columns, without_ignored
-from metaprior.edna.controls import without_controls
-from metaprior.edna.covariates import origin_notes, require_distinct_effects, site_design
-from metaprior.edna.families import family_named
-from metaprior.edna.fit import JointFit
-from metaprior.edna.priors import Written, chosen_priors, is_flat, stated
-from metaprior.edna.sufficient import sufficient_arrays
-from metaprior.edna.survey import Survey, Table, read_survey, table_of
+from metaprior.edna.catch_families import FAMILIES
+from metaprior.edna.covariates import site_at
+from metaprior.edna.priors import Several, label, prior_changes, stated
+from metaprior.edna.results import JointSensitivity, summarise
+from metaprior.edna.sufficient import packed
+from metaprior.edna.survey import Survey
 from metaprior.formula.design_matrix import DesignMatrix
+from metaprior.inference.reweighting.other_priors import PriorChange, weights_under
 from metaprior.priors.prior import Prior
-from metaprior.tables.select import values_of
 
 if TYPE_CHECKING:
     import pymc as pm
+    import xarray as xr
 
+type At = Mapping[str, object] | None
+
+MOST_SAMPLES = 2**30
 # No sound fit expects this many times the catch that was seen, at its median site.
 RUNAWAY = 10
 
 
-def joint_model(
-    catches: Table,
-    pcr: Table,
-    covariates: Table | None = None,
-    formula: str | None = None,
-    *,
-    family: str = "negativebinomial",
-    p10: Written | None = None,
-    phi: Written | None = None,
-    alpha: Written | None = None,
-    mu: Written | None = None,
-    reference_gear: object = None,
-    controls: object = None,
-    ignore: str | Iterable[str] = (),
-) -> JointModel:
-    """A model of traditional catches and eDNA detections at the same sites.
-
-    Each table is a DataFrame, or a file that `mp.read_studies` reads. Each prior is an `mp.Prior`
-    or its text, in natural units. Blanks and other controls are left out, and a further column
-    that would change the model, such as a second species or year, is refused.
-
-    Args:
-        catches: A row for each traditional sample: `site`, `count`, and optionally `gear` and
-            `effort`, to which the expected catch is proportional.
-        pcr: A row for each water sample: `site`, `positives` and `replicates`. It may hold sites
-            that have no catches.
-        covariates: A row for each site: `site` and the columns of `formula`.
-        formula: What changes the sensitivity of eDNA, such as `"salinity + filter_time"`.
-        family: `"poisson"`, `"negativebinomial"`, or `"gamma"` for continuous catches.
-        p10: The prior for the chance of a false positive in one replicate; Beta(1, 20).
-        phi: The prior for the negative binomial's overdispersion or the gamma's shape;
-            Gamma(0.25, 0.25).
-        alpha: The prior for each coefficient of `formula`, as it is coded. The default is wide,
-            and the same for any origin, units and coding of the covariates.
-        mu: A prior for the expected catch at each site that has catches. By default the sites' log
-            catch rates share a normal distribution, which is estimated. `"Flat"` gives eDNAjoint's
-            model, in which `alpha` is Normal(0, 10) by default.
-        reference_gear: The gear whose expected catch is `mu`; the first in sorted order.
-        controls: The sites that are controls although their names leave it unclear, such as
-            `["FB1"]`, or `[]` for none.
-        ignore: Columns that do not matter, although they differ between samples.
-    """
-    family = family_named(family)
-    priors = chosen_priors({"p10": p10, "phi": phi, "alpha": alpha, "mu": mu})
-    tables = {
-        "catches": table_of(catches, "catches", ("site", "count")),
-        "pcr": table_of(pcr, "pcr", ("site", "positives", "replicates")),
-    }
-    if covariates is not None:
-        tables["covariates"] = table_of(covariates, "covariates", ("site",))
-    notes = [
-        f"{name}: {note}" for name, table in tables.items() for note in table.attrs.get("notes", ())
-    ]
-    tables = without_ignored(tables, values_of(ignore))
-    catches, pcr, left_out = without_controls(tables["catches"], tables["pcr"], controls)
-    survey = read_survey(catches, pcr, whole=family != "gamma", reference_gear=reference_gear)
-    design = site_design(survey.sites, tables.get("covariates"), formula)
-    notes += left_out + check_columns(catches, pcr, tables.get("covariates"), design.variables)
-    if "alpha" in priors:
-        notes += origin_notes(design)
-    else:
-        require_distinct_effects(design)
-    if family == "poisson":
-        del priors["phi"]
-        if phi is not None:
-            notes.append("The Poisson has no phi, so that prior is not used.")
-    if only := [site for site, both in zip(survey.sites, survey.paired, strict=True) if not both]:
-        notes.append(f"eDNA samples only at {counted(len(only), 'site')}: {listed(only)}.")
-    return JointModel(survey, design, family, priors, tuple(notes), is_flat(mu))
-
-
 @dataclass(frozen=True, repr=False, eq=False)
 class JointModel:
-    """What `joint_model` returns. Print it to see its data and priors."""
+    """What `joint_model` returns. Print it to see its data and priors.
+
+    Examples:
+        >>> model = mp.edna.joint_model(*mp.edna.simulate(np.geomspace(0.02, 20, 16), seed=0))
+    """
 
     survey: Survey
     design: DesignMatrix
@@ -115,26 +55,33 @@ class JointModel:
     @property
     def detection_limit(self) -> float:
         """A gamma catch is never 0, so a recorded 0 is read as less than the least catch seen."""
-        censored = self.family == "gamma" and (self.survey.catches["count"] == 0).any()
+        censored = FAMILIES[self.family].continuous and (self.survey.catches["count"] == 0).any()
         return self.survey.least_catch if censored else 0.0
 
     def to_pymc(self) -> pm.Model:
-        """The PyMC model that `fit` samples. Its priors and likelihoods are potentials."""
-        from metaprior.edna.density import Structure, packed, pymc_model
+        """The PyMC model that `fit` samples. Its priors and likelihoods are potentials.
 
-        arrays = sufficient_arrays(self.survey, self.design, self.family, self.priors)
-        structure = Structure.of(self.family, self.priors, self.flat_mu, arrays)
-        return pymc_model(structure, packed(arrays), self._coords())
+        Examples:
+            >>> "mu" in model.to_pymc().named_vars
+            True
+        """
+        from metaprior.edna.density import pymc_model
+
+        structure, vector = packed(self.survey, self.design, self.family, self.priors, self.flat_mu)
+        return pymc_model(structure, vector, self._coords())
 
     def fit(self, seed: int | None = None, *, progress: bool = True) -> JointFit:
-        """The posterior, by NUTS. A fit that cannot be trusted raises `ConvergenceError`."""
-        from metaprior.edna.density import Structure
+        """The posterior, by NUTS. A fit that cannot be trusted raises `ConvergenceError`.
+
+        Examples:
+            >>> model.fit(seed=1, progress=False).summary().index.tolist()
+            ['p10', 'phi', 'alpha[Intercept]']
+        """
         from metaprior.edna.sampling import sample_joint
 
-        arrays = sufficient_arrays(self.survey, self.design, self.family, self.priors)
-        structure = Structure.of(self.family, self.priors, self.flat_mu, arrays)
+        structure, vector = packed(self.survey, self.design, self.family, self.priors, self.flat_mu)
         try:
-            idata = sample_joint(structure, arrays, self._coords(), seed, progress=progress)
+            idata = sample_joint(structure, vector, self._coords(), seed, progress=progress)
         except ConvergenceError as error:
             raise ConvergenceError(f"NUTS did not converge. {self._advice()}") from error
         fit = JointFit(self, idata)
@@ -163,20 +110,239 @@ class JointModel:
             catches += f", by {listed(survey.gears)}; mu is for the first"
         if survey.has_effort:
             catches += "; mu is per unit of effort"
+        priors = stated(self.priors, np.log(survey.catch_rate), flat_mu=self.flat_mu)
         lines = [
             f"Joint eDNA model of {counted(len(survey.sites), 'site')}",
             f"  {catches}",
             f"  {counted(len(survey.pcr), 'eDNA sample')}, sensitivity by "
             + listed(self.design.columns),
-            *(
-                f"  {line}"
-                for line in stated(self.priors, np.log(survey.catch_rate), flat_mu=self.flat_mu)
-            ),
+            *(f"  {line}" for line in priors),
             *(f"Note: {note}" for note in self.notes),
         ]
         if limit := self.detection_limit:
             lines.append(f"Note: A catch of 0 is read as less than {limit:g}, the least seen.")
         return "\n".join(lines)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class JointFit:
+    """A fitted joint model.
+
+    Where a method takes `at`, that is a site's covariates, as in `{"salinity": 0}`. Without it
+    the answer is for the average site of the survey.
+
+    Examples:
+        >>> survey = mp.edna.simulate(np.geomspace(0.02, 20, 16), seed=0)
+        >>> fit = mp.edna.joint_model(*survey).fit(seed=1, progress=False)
+    """
+
+    model: JointModel
+    idata: xr.DataTree
+
+    @property
+    def divergences(self) -> int:
+        """The number of divergent transitions."""
+        return int(self.idata["sample_stats"]["diverging"].sum())
+
+    def draws(self, name: str) -> Floats:
+        """A row a draw, of `p10`, `phi`, `alpha`, `q` or `mu`.
+
+        Under the default prior for `mu` there are also `log_mu_mean` and `log_mu_sd`.
+
+        Examples:
+            >>> fit.draws("mu").shape
+            (8000, 16)
+        """
+        posterior = self.idata["posterior"]
+        size = posterior.sizes["chain"] * posterior.sizes["draw"]
+        if name in ("q", "phi") and name not in posterior:
+            return np.ones((size, 1)) if name == "q" else np.full(size, np.inf)
+        values = posterior[name].to_numpy()
+        return values.reshape(size, *values.shape[2:])
+
+    def parameters(self) -> dict[str, Floats]:
+        """The draws behind each row of `summary`.
+
+        Examples:
+            >>> list(fit.parameters())
+            ['p10', 'phi', 'alpha[Intercept]']
+        """
+        model = self.model
+        rows = {name: self.draws(name) for name in ("p10", "phi") if name in model.priors}
+        for name, labels in (("alpha", model.design.columns), ("q", model.survey.gears)):
+            rows |= {f"{name}[{key}]": self.draws(name)[:, i] for i, key in enumerate(labels)}
+        del rows[f"q[{model.survey.gears[0]}]"]
+        return rows
+
+    def summary(self) -> pd.DataFrame:
+        """`p10`, `phi`, each coefficient `alpha`, and `q` for each gear after the first.
+
+        Examples:
+            >>> print(fit.summary().loc["phi", "50%"].round())
+            1.0
+        """
+        return summarise(self.parameters())
+
+    def catch_rates(self) -> pd.DataFrame:
+        """`mu` at each site: the first gear's expected catch in a sample, or a unit of effort.
+
+        Examples:
+            >>> fit.catch_rates()["50%"].idxmax()
+            '16'
+        """
+        rates = dict(zip(self.model.survey.sites, self.draws("mu").T, strict=True))
+        return summarise(rates).rename_axis("site")
+
+    def critical_draws(self, at: At = None) -> Floats:
+        """Draws of the critical catch rate of the first gear.
+
+        Examples:
+            >>> print(np.median(fit.critical_draws()).round(1))
+            0.1
+        """
+        p10 = self.draws("p10")
+        return p10 * np.exp(self._beta(at)) / (1 - p10)
+
+    def critical_catch_rate(self, at: At = None) -> pd.DataFrame:
+        """For each gear, the catch rate below which a detection is more likely false than true.
+
+        Examples:
+            >>> fit.critical_catch_rate()["50%"].round(1).to_dict()
+            {'traditional': 0.1}
+        """
+        rates = self.critical_draws(at) * self.draws("q").T
+        return summarise(dict(zip(self.model.survey.gears, rates, strict=True))).rename_axis("gear")
+
+    def samples_needed(
+        self,
+        mu: ArrayLike,
+        probability: float = 0.9,
+        *,
+        replicates: int = 3,
+        effort: float | None = None,
+        at: At = None,
+    ) -> pd.DataFrame:
+        """The samples of each gear, and of eDNA, that detect a species with this `probability`.
+
+        There is a row for each expected catch `mu` of the first gear. A detection is a catch, or a
+        true positive among a water sample's `replicates`. The probability is averaged over the
+        posterior, so it allows for what the survey left uncertain. A traditional sample has this
+        `effort`, or by default its gear's median in the survey.
+
+        Examples:
+            >>> fit.samples_needed(mu=1).loc[1].to_dict()
+            {'traditional': 4, 'eDNA': 3}
+        """
+        rates = [positive("mu", rate) for rate in numbers(mu).ravel()]
+        risk, replicates = 1 - share("probability", probability), whole("replicates", replicates, 1)
+        model, beta, rows = self.model, self._beta(at), []
+        efforts = model.survey.catches.groupby("gear")["effort"].median().to_numpy()
+        scales = self.draws("q") * (efforts if effort is None else positive("effort", effort))
+        for rate in rates:
+            catch = FAMILIES[model.family].distribution(rate * scales.T, self.draws("phi"))
+            no_true_positive = np.maximum(special.expit(beta - np.log(rate)), self.draws("p10"))
+            misses = [*catch.cdf(model.detection_limit), no_true_positive**replicates]
+            rows.append([_fewest(miss, risk) for miss in misses])
+        return pd.DataFrame(rows, pd.Index(rates, name="mu"), [*model.survey.gears, "eDNA"])
+
+    def sensitivity(
+        self,
+        p10: Several | None = None,
+        phi: Several | None = None,
+        *,
+        at: At = None,
+        seed: int | None = None,
+        progress: bool = True,
+    ) -> JointSensitivity:
+        """The results under other priors, changed one at a time.
+
+        Give each parameter a list of priors, or a dict of them by label. With neither, `p10` gets
+        Beta(1, 10), Beta(1, 20) and Beta(1, 40), and `phi` Gamma(0.05, 0.05) and Gamma(1, 1). This
+        fit's draws are reweighted, and the model is fitted again only where that is unreliable.
+
+        Examples:
+            >>> fit.sensitivity(p10="Beta(1, 40)").table["method"].unique().tolist()
+            ['fitted', 'reweighted']
+        """
+        priors = self.model.priors
+        changes = prior_changes(priors, {"p10": p10, "phi": phi})
+
+        def results(fit: JointFit, method: str, weights: Floats | None = None) -> pd.DataFrame:
+            draws = fit.parameters() | {"critical catch rate": fit.critical_draws(at)}
+            return summarise(draws, weights).assign(method=method)
+
+        own, tables = results(self, "fitted"), {}
+        for name, others in changes.items():
+            tables[f"{name} ~ {label(priors[name])}"] = own
+            for text, prior in others.items():
+                weights = reweighting(self, name, prior)
+                if weights is None:
+                    other = replace(self.model, priors={**priors, name: prior})
+                    table = results(other.fit(seed, progress=progress), "refitted")
+                else:
+                    table = results(self, "reweighted" if np.ptp(weights) else "fitted", weights)
+                key = f"{name} ~ {text}"
+                # Two long mixtures can have one description.
+                clash = key in tables and (table["method"] != "fitted").any()
+                tables[f"{key} (new)" if clash else key] = table
+        return JointSensitivity(pd.concat(tables, names=["prior", "parameter"]))
+
+    def log_likelihood(self, samples: pd.DataFrame) -> Floats:
+        """A row a draw, and a column for each row of the survey's `catches` or `pcr`.
+
+        Examples:
+            >>> fit.log_likelihood(fit.model.survey.pcr).shape
+            (8000, 80)
+        """
+        model, site = self.model, samples["site"].to_numpy()
+        mu = self.draws("mu")[:, site]
+        if "positives" in samples:
+            beta = self.draws("alpha") @ model.design.matrix[site].T + model.design.offset[site]
+            p = np.minimum(special.expit(np.log(mu) - beta) + self.draws("p10")[:, None], 1)
+            return stats.binom.logpmf(samples["positives"], samples["replicates"], p)
+        mean = mu * self.draws("q")[:, samples["gear"]] * samples["effort"].to_numpy()
+        count, phi = samples["count"].to_numpy(), self.draws("phi")[:, None]
+        return FAMILIES[model.family].log_likelihood(count, mean, phi, model.detection_limit)
+
+    def to_arviz(self) -> xr.DataTree:
+        """The draws, with the log likelihood of each sample: first the catches, then the eDNA.
+
+        Examples:
+            >>> fit.to_arviz()["log_likelihood"].sizes["row"]
+            400
+        """
+        import xarray as xr
+
+        survey, idata = self.model.survey, self.idata.copy()
+        each = np.hstack([self.log_likelihood(survey.catches), self.log_likelihood(survey.pcr)])
+        coords = {name: idata["posterior"][name].to_numpy() for name in ("chain", "draw")}
+        each = each.reshape(*map(len, coords.values()), -1)
+        idata["log_likelihood"] = xr.Dataset({"samples": ((*coords, "row"), each)}, coords)
+        return idata
+
+    def _beta(self, at: At) -> Floats:
+        x, offset = site_at(self.model.design, at)
+        return self.draws("alpha") @ x + offset
+
+    def __repr__(self) -> str:
+        return f"{self.model}\n\n{self.summary().to_string(float_format='{:.4g}'.format)}"
+
+
+def _fewest(miss: Floats, risk: float) -> float:
+    """The least n for which n samples all miss with at most this risk."""
+    n = bisect_left(range(MOST_SAMPLES), True, lo=1, key=lambda n: bool(np.mean(miss**n) <= risk))
+    return n if n < MOST_SAMPLES else np.inf
+
+
+def reweighting(fit: JointFit, name: str, new: Prior) -> Floats | None:
+    """The weights that carry the draws to another prior, or None if they cannot be trusted."""
+    from arviz_stats.base import array_stats
+
+    draws = fit.draws(name)
+    chains = draws.reshape(fit.idata["posterior"].sizes["chain"], -1)
+    efficiency = min(array_stats.ess(chains, method="bulk") / len(draws), 1)
+    change = PriorChange(draws, fit.model.priors[name].distribution, new.distribution)
+    return weights_under([change], one_peak=True, efficiency=efficiency)
 
 
 def _overshoot(fit: JointFit) -> Floats:

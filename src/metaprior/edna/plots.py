@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from metaprior.common.arguments import numbers, positive
 from metaprior.common.errors import MetapriorError
-from metaprior.edna.families import catch_distribution
+from metaprior.edna.catch_families import NegativeBinomialCatch, PoissonCatch
 from metaprior.edna.priors import USUAL, Several, labelled
 from metaprior.plots import canvas
 
@@ -20,8 +20,13 @@ MOST_BARS = 200
 
 
 def plot_priors(priors: Several = USUAL["p10"], name: str = "p10") -> Figure:
-    """The densities of priors for the parameter `name`: a list, or a dict by label."""
-    if not (chosen := labelled(priors)):
+    """The densities of priors for the parameter `name`: a list, or a dict by label.
+
+    Examples:
+        >>> mp.edna.plot_priors(["Beta(1, 10)", "Beta(1, 40)"]).savefig("p10.png")
+    """
+    chosen = labelled(priors)
+    if not chosen:
         raise MetapriorError("Give at least one prior to plot.")
     figure, ((axes,),) = _panels(1, 1, canvas.SIZE)
     ends = np.array([prior.ppf([0.001, 0.95]) for prior in chosen.values()])
@@ -38,17 +43,22 @@ def plot_priors(priors: Several = USUAL["p10"], name: str = "p10") -> Figure:
 
 
 def plot_overdispersion(phi: ArrayLike = (0.1, 10), means: ArrayLike = (1, 10)) -> Figure:
-    """The negative binomial beside the Poisson, with a row for each mean and a column a `phi`."""
+    """The negative binomial beside the Poisson, with a row for each mean and a column a `phi`.
+
+    Examples:
+        >>> mp.edna.plot_overdispersion(phi=[0.5, 5], means=3).savefig("phi.png")
+    """
     phis = [positive("phi", value) for value in numbers(phi).ravel()]
     centres = [positive("A mean", value) for value in numbers(means).ravel()]
     figure, panels = _panels(len(centres), len(phis), (3.6, 2.5), sharey="row")
     for row, mean in zip(panels, centres, strict=True):
         most = int(2.5 * mean) + 6
-        counts = np.arange(0, most, step := most // MOST_BARS + 1)
+        step = most // MOST_BARS + 1
+        counts = np.arange(0, most, step)
         for axes, value in zip(row, phis, strict=True):
-            chances = catch_distribution("negativebinomial", mean, value).pmf(counts)
+            chances = NegativeBinomialCatch().distribution(mean, value).pmf(counts)
             axes.bar(counts, chances, 0.8 * step, color=canvas.FITTED, label="Negative binomial")
-            poisson = catch_distribution("poisson", mean, np.inf).pmf(counts)
+            poisson = PoissonCatch().distribution(mean, np.inf).pmf(counts)
             axes.plot(counts, poisson, "o", color=canvas.INK, markersize=3.5, label="Poisson")
             axes.set(title=f"mean {mean:g}, phi {value:g}", xlabel="Catch in one sample")
         row[0].set_ylabel("Probability")

@@ -34,7 +34,11 @@ USUAL = MappingProxyType(
 RANGES = MappingProxyType(
     {"p10": (0.0, 1.0), "phi": (0.0, np.inf), "alpha": (-np.inf, np.inf), "mu": (0.0, np.inf)}
 )
+LEAST_IN_RANGE = 0.49
+"""Half is what a normal centred on 0 keeps. Less shows a prior on another scale."""
 EXAMPLES = MappingProxyType({**DEFAULTS, "alpha": EDNAJOINT_ALPHA, "mu": "LogNormal(0, 3)"})
+# One text gives one object, so that models with the same priors share their compiled code.
+_from_text = lru_cache(Prior)
 
 
 def chosen_priors(given: Mapping[str, Written | None]) -> dict[str, Prior]:
@@ -61,8 +65,7 @@ def prior_for(name: str, given: Written) -> Prior:
             f"The prior for {name} must allow any value from {low:g} to {high:g}, as "
             f"{EXAMPLES[name]} does; {label(prior)} does not."
         )
-    # Half is what a normal centred on 0 keeps. Less shows a prior on another scale.
-    if prior.cdf(high) - prior.cdf(low) < 0.49:
+    if prior.cdf(high) - prior.cdf(low) < LEAST_IN_RANGE:
         raise MetapriorError(
             f"{name} lies between {low:g} and {high:g}, but most of {label(prior)} does not. Give "
             f"the prior in natural units, like {EXAMPLES[name]}: no logarithms or percentages."
@@ -88,12 +91,6 @@ def _require_reachable_modes(name: str, prior: Prior) -> None:
                 f"The parts of {label(prior)} have different ranges, so NUTS could miss one. Give "
                 f"{name} a mixture of distributions like {EXAMPLES[name]}."
             )
-
-
-# One text gives one object, so that models with the same priors share their compiled code.
-@lru_cache
-def _from_text(text: str) -> Prior:
-    return Prior(text)
 
 
 def bounds(name: str, prior: Prior) -> tuple[float, float]:
@@ -131,3 +128,17 @@ def labelled(given: Several) -> dict[str, Prior]:
         text = label(prior)
         priors[f"{text} ({place})" if text in priors else text] = prior
     return priors
+
+
+def prior_changes(
+    fitted: Mapping[str, Prior], given: Mapping[str, Several | None]
+) -> dict[str, dict[str, Prior]]:
+    """The priors to try, by parameter and label. All are checked before the first slow refit."""
+    chosen = {name: priors for name, priors in given.items() if priors is not None}
+    if "phi" in chosen and "phi" not in fitted:
+        raise MetapriorError("The Poisson has no phi. Vary p10 alone, or fit another family.")
+    chosen = chosen or {name: USUAL[name] for name in USUAL if name in fitted}
+    return {
+        name: {text: prior_for(name, prior) for text, prior in labelled(priors).items()}
+        for name, priors in chosen.items()
+    }

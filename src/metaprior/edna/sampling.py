@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,10 @@ import pymc as pm
 from metaprior.bridge.modes import choices_in, require_few_runs, sample_pieces
 from metaprior.bridge.sampling import Attempt, check_seed, options_of, until_converged
 from metaprior.common.arrays import Floats
-from metaprior.edna.density import Structure, packed, pymc_model
+from metaprior.edna.density import pymc_model
+from metaprior.edna.sufficient import Structure
 
-REPORTED = ("p10", "phi", "alpha", "q", "mu", "log_mu_mean", "log_mu_sd")
+KEPT = ("p10", "phi", "alpha", "q", "mu", "log_mu_mean", "log_mu_sd")
 ATTEMPTS = (
     # Draws cost little beside compilation, and reweighting needs some to spare.
     # At 0.95 a few transitions diverge, on the steep side of log(mu) at sites with no catch.
@@ -26,7 +28,7 @@ ATTEMPTS = (
 
 def sample_joint(
     structure: Structure,
-    arrays: Mapping[str, Floats],
+    vector: Floats,
     coords: Mapping[str, Sequence],
     seed: int | None,
     *,
@@ -36,7 +38,7 @@ def sample_joint(
     check_seed(seed)
     sizes = tuple((name, len(labels)) for name, labels in coords.items())
     joint, compiled = _compiled(structure, sizes)
-    compiled = compiled.with_data(survey=packed(arrays))
+    compiled = compiled.with_data(survey=vector)
 
     def run(attempt: Attempt) -> Any:
         if choices_in(joint):
@@ -45,7 +47,7 @@ def sample_joint(
 
     idata = until_converged(run, ATTEMPTS)
     posterior = idata["posterior"].to_dataset()
-    posterior = posterior[[name for name in REPORTED if name in posterior]]
+    posterior = posterior[[name for name in KEPT if name in posterior]]
     idata["posterior"] = posterior.assign_coords(
         {name: list(labels) for name, labels in coords.items() if name in posterior.dims}
     )
@@ -56,6 +58,7 @@ def sample_joint(
 @lru_cache(maxsize=4)
 def _compiled(structure: Structure, sizes: tuple[tuple[str, int], ...]) -> tuple[pm.Model, Any]:
     coords = {name: range(size) for name, size in sizes}
-    joint = pymc_model(structure, np.zeros(structure.size), coords)
+    vector = np.zeros(sum(prod(shape) for _, shape in structure.shapes))
+    joint = pymc_model(structure, vector, coords)
     require_few_runs(choices_in(joint))
     return joint, nutpie.compile_pymc_model(joint)

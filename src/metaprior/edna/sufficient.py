@@ -1,12 +1,14 @@
 """All that the density needs of a survey, as arrays, so that one compiled model serves many."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from metaprior.common.arrays import Floats
+from metaprior.edna.catch_families import FAMILIES
 from metaprior.edna.priors import BETA_SPREAD
 from metaprior.edna.survey import Survey
 from metaprior.formula.design_matrix import DesignMatrix
@@ -16,13 +18,27 @@ from metaprior.priors.prior import Prior
 FLAT_REACH = 1000
 
 
-def sufficient_arrays(
-    survey: Survey, design: DesignMatrix, family: str, priors: Mapping[str, Prior]
-) -> dict[str, Floats]:
-    """The survey's totals, the centres of the default priors, and where the sampler starts."""
+@dataclass(frozen=True)
+class Structure:
+    """What surveys must share for one compiled model to serve them."""
+
+    family: str
+    priors: tuple[tuple[str, Prior], ...]
+    flat_mu: bool
+    shapes: tuple[tuple[str, tuple[int, ...]], ...]
+    """Of each array but the tally."""
+
+
+def packed(
+    survey: Survey, design: DesignMatrix, family: str, priors: Mapping[str, Prior], flat_mu: bool
+) -> tuple[Structure, Floats]:
+    """The survey's totals, the centres of the default priors, and where the sampler starts.
+
+    They form one vector, since each further `pm.Data` adds half a second to nutpie's compilation.
+    """
     catches, unwhitening = survey.catches, _unwhitening(survey, design, priors.get("alpha"))
     whitened = design.matrix @ unwhitening
-    empty = (catches["count"] == 0) & (family == "gamma")
+    empty = (catches["count"] == 0) & FAMILIES[family].continuous
     seen = catches.loc[catches["count"] > 0, "count"]
     arrays: dict[str, ArrayLike] = {
         "unwhitening": unwhitening,
@@ -39,10 +55,12 @@ def sufficient_arrays(
         "least_catch": survey.least_catch,
         "sum_of_logs": np.log(seen).sum(),
         **_start(survey, whitened, design.offset),
-        # Each distinct catch, and how often it was seen. This comes last, as its length is free.
-        "tally": np.column_stack(np.unique(seen, return_counts=True)),
     }
-    return {name: np.asarray(values, float) for name, values in arrays.items()}
+    shapes = tuple((name, np.shape(values)) for name, values in arrays.items())
+    # Each distinct catch, and how often it was seen. This comes last, as its length is free.
+    tally = np.column_stack(np.unique(seen, return_counts=True))
+    vector = np.concatenate([*map(np.ravel, arrays.values()), tally.ravel()], dtype=float)
+    return Structure(family, tuple(priors.items()), flat_mu, shapes), vector
 
 
 def _cells(samples: pd.DataFrame) -> Floats:

@@ -7,8 +7,12 @@ import pandas as pd
 
 from metaprior.common.arrays import Floats, log_sum_exp, normalised, slices
 from metaprior.common.errors import MetapriorError
-from metaprior.edna.fit import JointFit
+from metaprior.edna.catch_families import FAMILIES
+from metaprior.edna.model import JointFit
 from metaprior.inference.reweighting.trust import doubt
+
+AT_ONCE = 2**22
+"""Log likelihoods, which take 32 MB. Smoothing fewer at a time would cost more calls."""
 
 
 def compare(fits: Mapping[str, JointFit] | Iterable[JointFit]) -> pd.DataFrame:
@@ -17,6 +21,12 @@ def compare(fits: Mapping[str, JointFit] | Iterable[JointFit]) -> pd.DataFrame:
     Give a dict of fits by name, or a list, which is named by family. The best comes first.
     `elpd_diff` is a fit's distance from the best, and `dse` the standard error of that.
     `unreliable` counts the samples whose weights cannot be trusted, which tend to flatter a fit.
+
+    Examples:
+        >>> survey = mp.edna.simulate(np.geomspace(0.02, 20, 16), seed=0)
+        >>> models = [mp.edna.joint_model(*survey, family=f) for f in ("poisson", "negbin")]
+        >>> mp.edna.compare([model.fit(1, progress=False) for model in models]).index[0]
+        'negativebinomial'
     """
     given = list(fits.values() if isinstance(fits, Mapping) else np.ravel(np.array(fits, object)))
     if len(given) < 2 or not all(isinstance(fit, JointFit) for fit in given):
@@ -26,7 +36,7 @@ def compare(fits: Mapping[str, JointFit] | Iterable[JointFit]) -> pd.DataFrame:
         raise MetapriorError(
             "Two fits have one family. Name them: compare({'a': fit, 'b': other})."
         )
-    if len({fit.model.family == "gamma" for fit in given}) > 1:
+    if len({FAMILIES[fit.model.family].continuous for fit in given}) > 1:
         raise MetapriorError(
             "The gamma gives densities and the other families probabilities, so LOO cannot compare "
             "them. Use the gamma for continuous catches, and the others for counts."
@@ -58,7 +68,7 @@ def _pointwise(fit: JointFit) -> Floats:
     for samples in (fit.model.survey.catches, fit.model.survey.pcr):
         kinds = samples.groupby(list(samples), sort=False).ngroup().to_numpy()
         distinct, results = samples.drop_duplicates(), []
-        for piece in slices(len(distinct), len(fit.draws("p10")), budget=2**22):
+        for piece in slices(len(distinct), len(fit.draws("p10")), budget=AT_ONCE):
             each = fit.log_likelihood(distinct.iloc[piece]).T
             smoothed, _ = array_stats.psislw(each)
             results.append([log_sum_exp(smoothed + each), doubt(normalised(-each), unseen=0)])

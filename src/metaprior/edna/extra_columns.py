@@ -157,9 +157,9 @@ def _check_pairing(catches: pd.DataFrame, pcr: pd.DataFrame) -> None:
 def _check_covariates(table: pd.DataFrame, modelled: Collection[str]) -> None:
     """The formula chooses among covariates, but these two are not about eDNA's sensitivity."""
     for name in table.columns:
-        if folded(name) in modelled or not _varies(column := column_named(table, name)):
+        if folded(name) in modelled or not _varies(column_named(table, name)):
             continue
-        found = f"In `covariates`, {name!r} has the values {_values(column)}"
+        found = f"In `covariates`, {name!r} has the values {_values(column_named(table, name))}"
         if words(name) in ("species", "taxon"):
             raise _refusal(found, name, ONE_SPECIES)
         if "effort" in words(name):

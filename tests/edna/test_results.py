@@ -6,7 +6,7 @@ from matplotlib import pyplot
 from scipy import stats
 
 import metaprior as mp
-from metaprior.edna.sensitivity import reweighting
+from metaprior.edna.model import reweighting
 
 
 @pytest.fixture
