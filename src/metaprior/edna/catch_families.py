@@ -14,7 +14,7 @@ from metaprior.common.arguments import one_of
 from metaprior.common.arrays import Floats
 
 if TYPE_CHECKING:
-    from metaprior.bridge.priors import Tensor
+    from metaprior.priors.exports.pymc_transforms import Tensor
 
 type Data = Mapping[str, Tensor]
 """The sufficient arrays as tensors. A family also gets each cell's log_mean, size and total."""

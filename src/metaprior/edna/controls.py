@@ -8,9 +8,8 @@ import pandas as pd
 
 from metaprior.common.errors import MetapriorError, counted, listed, suggestion
 from metaprior.edna.extra_columns import REMARKS, extra_columns, words
-from metaprior.tables.labels import column_named, folded, text_of
+from metaprior.tables.labels import column_named, folded, text_of, values_of
 from metaprior.tables.numbers import read_numbers
-from metaprior.tables.select import values_of
 
 # These match `words(label)`, in which "FieldBlank_02" is "field blank".
 _STAGE = (

@@ -19,14 +19,15 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.graph import graph_replace
 
-from metaprior.bridge.pieces import WHOLE, Choice, piece, pieces_of
-from metaprior.bridge.priors import Tensor, pymc_variable
 from metaprior.common.arrays import Floats
 from metaprior.edna.catch_families import FAMILIES, Data
 from metaprior.edna.priors import BETA_SPREAD, SITE_SD, VAGUE_SD, bounds
 from metaprior.edna.sufficient import Structure
 from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.distributions.links import IDENTITY
+from metaprior.priors.distributions.pieces import WHOLE, Choice, piece, pieces_of
+from metaprior.priors.exports.pymc_transforms import Tensor
+from metaprior.priors.exports.pymc_variables import pymc_variable
 from metaprior.priors.prior import Prior
 
 USUAL_VALUES = MappingProxyType({"p10": 0.01, "phi": 1.0})

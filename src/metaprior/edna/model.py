@@ -108,7 +108,7 @@ class JointModel:
         catches = f"{counted(len(survey.catches), 'traditional sample')}, {self.family}"
         if len(survey.gears) > 1:
             catches += f", by {listed(survey.gears)}; mu is for the first"
-        if survey.has_effort:
+        if (survey.catches["effort"] != 1).any():
             catches += "; mu is per unit of effort"
         priors = stated(self.priors, np.log(survey.catch_rate), flat_mu=self.flat_mu)
         lines = [

@@ -6,9 +6,9 @@ from types import MappingProxyType
 
 import numpy as np
 
-from metaprior.bridge.pieces import piece, pieces_of
 from metaprior.common.errors import MetapriorError
 from metaprior.priors.distributions.links import IDENTITY
+from metaprior.priors.distributions.pieces import piece, pieces_of
 from metaprior.priors.distributions.text import described
 from metaprior.priors.prior import Prior, as_prior
 from metaprior.tables.labels import folded
@@ -38,7 +38,7 @@ LEAST_IN_RANGE = 0.49
 """Half is what a normal centred on 0 keeps. Less shows a prior on another scale."""
 EXAMPLES = MappingProxyType({**DEFAULTS, "alpha": EDNAJOINT_ALPHA, "mu": "LogNormal(0, 3)"})
 # One text gives one object, so that models with the same priors share their compiled code.
-_from_text = lru_cache(Prior)
+_from_text = lru_cache(as_prior)
 
 
 def chosen_priors(given: Mapping[str, Written | None]) -> dict[str, Prior]:

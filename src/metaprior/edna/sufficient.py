@@ -98,7 +98,7 @@ def _unwhitening(survey: Survey, design: DesignMatrix, prior: Prior | None) -> F
     if prior is None:
         ridge = matrix / (BETA_SPREAD * np.sqrt(len(matrix)))
     else:
-        low, high = prior.interval(0.68)
+        low, high = prior.interval(0.68)  # Two SDs wide, even where the prior has no SD.
         ridge = np.eye(matrix.shape[1]) * 2 / (high - low)
     root = np.linalg.qr(np.vstack([matrix[survey.paired], ridge]), mode="r")
     return np.linalg.inv(root) * np.sqrt(survey.paired.sum())

@@ -53,10 +53,6 @@ class Survey:
         return float(first["count"].sum() / first["effort"].sum())
 
     @property
-    def has_effort(self) -> bool:
-        return bool((self.catches["effort"] != 1).any())
-
-    @property
     def least_catch(self) -> float:
         return float(self.catches["count"][self.catches["count"] > 0].min())
 

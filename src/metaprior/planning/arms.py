@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from metaprior.common.arguments import finite, numbers, positive, whole
 from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError
-from metaprior.planning.outcomes import Events, Mean, Nothing, Outcome, Trials
+from metaprior.planning.outcomes import ArmOutcome, Events, Mean, Nothing, Trials
 from metaprior.priors.distributions import text
 from metaprior.priors.distributions.links import LOG, LOGIT
 from metaprior.priors.operations.likelihoods import require_range
@@ -77,12 +77,12 @@ class Arm:
         return self._planned.name
 
     @property
-    def outcome(self) -> Outcome:
+    def outcome(self) -> ArmOutcome:
         """What the arm will observe."""
         return self._planned if self.size else Nothing(0)
 
     @cached_property
-    def _planned(self) -> Outcome:
+    def _planned(self) -> ArmOutcome:
         if self.n is None:
             return Events(self.size)
         return Trials(self.n) if self.sigma is None else Mean(self.n, self.sigma)

@@ -14,12 +14,11 @@ from metaprior.common.arrays import Floats, slices
 from metaprior.common.errors import MetapriorError
 from metaprior.planning.arms import Arm, require_same_units
 from metaprior.planning.boundary import Curve, boundaries
-from metaprior.planning.decisions import decision_table
 from metaprior.planning.outcomes import SCORES
 from metaprior.planning.rules import Rule
 from metaprior.planning.scenarios import KnownTruth, Scenario, scenario_of
 from metaprior.planning.search import smallest
-from metaprior.planning.success import curves_for, most_power, success_probability
+from metaprior.planning.success import curves_for, decision_table, most_power, success_probability
 from metaprior.priors.distributions.links import IDENTITY
 from metaprior.priors.prior import Prior
 
@@ -81,9 +80,8 @@ class Design:
             array([0.35, 0.94])
         """
         self._require_control(control, "its true value")
-        values = [
-            arm.true_values(v) for arm, v in zip(self._arms, (treatment, control), strict=False)
-        ]
+        given = [treatment] if control is None else [treatment, control]
+        values = [arm.true_values(one) for arm, one in zip(self._arms, given, strict=True)]
         try:
             values = list(np.broadcast_arrays(*values))
         except ValueError:
@@ -217,11 +215,11 @@ class Design:
         self._require_control(control, "its outcome")
         pairs = zip(self._arms, (treatment, control), strict=False)
         y = [arm.outcome.checked(finite("An outcome", given)) for arm, given in pairs]
-        found: tuple[float, ...] = ()
+        found = []
         for one in boundaries(self._arms, self.rules, [(value[0], value[0]) for value in y]):
             above = float(np.clip(one.chances(y[0], y[-1])[0], 0, 1))
-            found += (above if one.rule.below is None else 1 - above,)
-        return found[0] if len(found) == 1 else found
+            found.append(above if one.rule.below is None else 1 - above)
+        return found[0] if len(found) == 1 else tuple(found)
 
     def __repr__(self) -> str:
         names = ("Treatment", "Control") if self.control else ("Arm",)

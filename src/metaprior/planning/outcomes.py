@@ -17,7 +17,7 @@ from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.distributions.families import BETA, GAMMA, NORMAL
 from metaprior.priors.distributions.links import IDENTITY, LOG, LOGIT, Link
 from metaprior.priors.operations.likelihoods import Binomial, Estimate, Likelihood, Poisson
-from metaprior.priors.operations.predictive import Counts, with_error
+from metaprior.priors.operations.predictive import PredictedCounts, with_error
 from metaprior.priors.prior import Prior
 
 REACH = 8.0
@@ -39,7 +39,7 @@ type Chances = tuple[Floats, Floats]
 
 
 @dataclass(frozen=True)
-class Outcome(ABC):
+class ArmOutcome(ABC):
     """The outcome `y` of an arm of this size, whose true value is `theta`."""
 
     size: float
@@ -70,7 +70,7 @@ class Outcome(ABC):
     @abstractmethod
     def cdf(self, y: Floats, theta: Floats) -> Floats: ...
     @abstractmethod
-    def predictive(self, truth: Prior) -> Counts | Distribution: ...
+    def predictive(self, truth: Prior) -> PredictedCounts | Distribution: ...
     @abstractmethod
     def flat_prior(self, y: Floats) -> Distribution: ...
 
@@ -135,7 +135,7 @@ class Outcome(ABC):
         return runs
 
 
-class Tally(Outcome):
+class Tally(ArmOutcome):
     """A number of events."""
 
     gap, wording = 1, "a count of events from 0 to {:g}"
@@ -143,7 +143,7 @@ class Tally(Outcome):
     @abstractmethod
     def likelihood(self, y: Floats) -> Binomial | Poisson: ...
     @abstractmethod
-    def predictive(self, truth: Prior) -> Counts: ...
+    def predictive(self, truth: Prior) -> PredictedCounts: ...
 
     def expected(self, theta: Floats) -> Floats:
         return self.size * theta
@@ -197,8 +197,8 @@ class Trials(Tally):
         angle = np.clip(steps / 2 / np.sqrt(self.size), 0, np.pi / 2)
         return np.round(self.size * np.sin(angle) ** 2)
 
-    def predictive(self, truth: Prior) -> Counts:
-        return Counts(truth, int(self.size))
+    def predictive(self, truth: Prior) -> PredictedCounts:
+        return PredictedCounts(truth, int(self.size))
 
     def flat_prior(self, y: Floats) -> Distribution:
         return Distribution.of(BETA, 1, 1)
@@ -224,8 +224,8 @@ class Events(Tally):
     def unsteady(self, steps: Floats) -> Floats:
         return np.round(np.maximum(steps / 2, 0) ** 2)
 
-    def predictive(self, truth: Prior) -> Counts:
-        return Counts(truth, None, self.size)
+    def predictive(self, truth: Prior) -> PredictedCounts:
+        return PredictedCounts(truth, None, self.size)
 
     def flat_prior(self, y: Floats) -> Distribution:
         return Distribution.of(GAMMA, 1, FLAT_SHARE * self.size)
@@ -245,7 +245,7 @@ class Events(Tally):
 
 
 @dataclass(frozen=True)
-class Mean(Outcome):
+class Mean(ArmOutcome):
     """The mean of normal observations, in natural units whatever the prior's link."""
 
     sigma: float

@@ -10,7 +10,7 @@ import numpy as np
 
 from metaprior.common.arrays import Floats, Integers, normalised
 from metaprior.common.errors import ConvergenceError
-from metaprior.planning.outcomes import Outcome
+from metaprior.planning.outcomes import ArmOutcome
 from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.distributions.links import Link
 from metaprior.priors.distributions.panels import (
@@ -38,7 +38,7 @@ SUMMARISED_AT_ONCE, PROBED_AT_ONCE = 32, 16
 class Posteriors:
     """Panels between `edges` on the scale `on`, with the prior's log mass at each node `z`."""
 
-    outcome: Outcome
+    outcome: ArmOutcome
     on: Link
     edges: Floats
     z: Floats
@@ -85,7 +85,7 @@ class Posteriors:
 
 @np.errstate(all="ignore")
 def posteriors(
-    prior: Distribution, outcome: Outcome, y: Floats, cuts: Floats | None = None
+    prior: Distribution, outcome: ArmOutcome, y: Floats, cuts: Floats | None = None
 ) -> Posteriors:
     """Panels that are split and spread until they fit the sorted outcomes `y`, with edges at
     `cuts` (on the panels' scale) besides."""
@@ -119,7 +119,7 @@ def posteriors(
 
 
 def _evaluated(
-    prior: Distribution, outcome: Outcome, on: Link, edges: Floats, old: Posteriors | None
+    prior: Distribution, outcome: ArmOutcome, on: Link, edges: Floats, old: Posteriors | None
 ) -> Posteriors:
     """A long prior is costly, so the panels that `old` also has keep their values."""
     half = np.diff(edges)[:, None] / 2

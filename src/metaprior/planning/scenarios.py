@@ -9,9 +9,9 @@ from scipy import special
 from metaprior.common.arguments import finite
 from metaprior.common.arrays import Floats
 from metaprior.planning.arms import Arm
-from metaprior.planning.outcomes import Chances, Outcome, Span
+from metaprior.planning.outcomes import ArmOutcome, Chances, Span
 from metaprior.priors.distributions.distribution import Distribution
-from metaprior.priors.operations.predictive import Counts
+from metaprior.priors.operations.predictive import PredictedCounts
 from metaprior.priors.prior import Prior
 
 TAILS = (1e-7, 1e-6, 1e-5, 1e-4)
@@ -24,7 +24,7 @@ KNOTS = 21
 class KnownTruth:
     """Arrays have a row for each true value."""
 
-    outcome: Outcome
+    outcome: ArmOutcome
     theta: Floats
 
     def true_quantiles(self, levels: Floats) -> Floats:
@@ -52,7 +52,7 @@ class KnownTruth:
 class UncertainTruth:
     """Arrays have one row. True values in each outer `tail` of the prior count as at its edge."""
 
-    outcome: Outcome
+    outcome: ArmOutcome
     truth: Prior
     tail: float
     cells: int = 2000
@@ -86,7 +86,7 @@ class UncertainTruth:
         return np.minimum(self.truth.ppf(special.ndtr(self._scores)), self.outcome.largest_truth())
 
     @cached_property
-    def _predictive(self) -> Counts | Distribution:
+    def _predictive(self) -> PredictedCounts | Distribution:
         return self.outcome.predictive(self.truth)
 
     @cached_property

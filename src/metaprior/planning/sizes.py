@@ -10,7 +10,7 @@ from metaprior.common.arguments import finite, one_of, positive, share
 from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError
 from metaprior.planning.arms import Arm
-from metaprior.planning.outcomes import MOST_COUNTS, Chances, Outcome
+from metaprior.planning.outcomes import MOST_COUNTS, ArmOutcome, Chances
 from metaprior.planning.posteriors import posteriors
 from metaprior.planning.scenarios import UncertainTruth
 from metaprior.planning.search import smallest
@@ -118,15 +118,14 @@ def sample_size(
         quantiles, sds = grid.summaries(y, levels if sd is None else np.array([0.5]))
         precisions = np.ptp(quantiles, axis=1) if sd is None else sds
         if assurance is None:
-            reached = precisions @ chances
-        else:
-            reached = np.quantile(precisions, assurance, weights=chances, method="inverted_cdf")
+            return (wanted / float(precisions @ chances)) ** 2 - 1
+        reached = np.quantile(precisions, assurance, weights=chances, method="inverted_cdf")
         return (wanted / float(reached)) ** 2 - 1
 
     goal = f"a {100 * level:g}% interval of width" if sd is None else "a posterior SD of"
     goal += f" {wanted:g} {prior.units}" if prior.units else f" {wanted:g}"
     goal += " on average" if assurance is None else f" or less with probability {assurance:g}"
-    error = wanted / 4 if sd is None else wanted
+    error = wanted / 4 if sd is None else wanted  # A 95% interval is about 4 SDs wide.
     start = max(one.unit_variance(typical) / error**2, 1 / one.counted_per_unit(error))
     search = partial(
         smallest,
@@ -154,7 +153,7 @@ def _arm_of_one(prior: Prior, outcome: str | None, sigma: float | None) -> Arm:
     )
 
 
-def _likely_outcomes(outcome: Outcome, truth: Prior | Floats, tail: float) -> Chances:
+def _likely_outcomes(outcome: ArmOutcome, truth: Prior | Floats, tail: float) -> Chances:
     if isinstance(truth, Prior):
         y, chances = map(np.ravel, UncertainTruth(outcome, truth, tail, CELLS).chances())
         kept = np.flatnonzero(chances > NEGLIGIBLE_CHANCE)
