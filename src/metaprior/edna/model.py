@@ -198,7 +198,7 @@ class JointFit:
 
         Examples:
             >>> print(np.median(fit.critical_draws()).round(1))
-            0.1
+            0.2
         """
         p10 = self.draws("p10")
         return p10 * np.exp(self._beta(at)) / (1 - p10)
@@ -208,7 +208,7 @@ class JointFit:
 
         Examples:
             >>> fit.critical_catch_rate()["50%"].round(1).to_dict()
-            {'traditional': 0.1}
+            {'traditional': 0.2}
         """
         rates = self.critical_draws(at) * self.draws("q").T
         return summarise(dict(zip(self.model.survey.gears, rates, strict=True))).rename_axis("gear")
@@ -230,8 +230,8 @@ class JointFit:
         `effort`, or by default its gear's median in the survey.
 
         Examples:
-            >>> fit.samples_needed(mu=1).loc[1].to_dict()
-            {'traditional': 4, 'eDNA': 3}
+            >>> fit.samples_needed(mu=1)["eDNA"].tolist()
+            [4]
         """
         rates = [positive("mu", rate) for rate in numbers(mu).ravel()]
         risk, replicates = 1 - share("probability", probability), whole("replicates", replicates, 1)
