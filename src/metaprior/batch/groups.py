@@ -7,9 +7,9 @@ import pandas as pd
 
 from metaprior.common.arrays import Integers
 from metaprior.common.errors import MetapriorError
-from metaprior.formula.design_matrix import require_filled
 from metaprior.formula.groups import crossed
-from metaprior.tables.labels import column_named, levels_of, values_of
+from metaprior.tables.cell_checks import filled_levels
+from metaprior.tables.labels import column_named, values_of
 
 type By = str | Sequence[str]
 
@@ -21,11 +21,7 @@ def groups_of(table: pd.DataFrame, by: By) -> tuple[pd.DataFrame, list[Integers]
         raise MetapriorError("`by` is a column's name, such as 'species', or a list of them.")
     if table.empty:
         raise MetapriorError("The table has no studies. Check the selection that made it.")
-    columns = {}
-    for name in names:
-        column = column_named(table, name)
-        columns[column.name] = levels_of(column)
-        require_filled(table, name, columns[column.name][0] < 0)
+    columns = {column_named(table, name).name: filled_levels(table, name) for name in names}
     codes, first = crossed(own for own, _ in columns.values())
     labels = {name: [levels[i] for i in own[first]] for name, (own, levels) in columns.items()}
     ends = np.cumsum(np.bincount(codes))[:-1]

@@ -27,11 +27,15 @@ from metaprior.priors.prior import Prior
 from metaprior.priors.sources import Sources
 
 LEAST_GROUPS = 5
+"""Fewer say next to nothing of `s`."""
 STEP = 0.1
 """Between tabulated values of log tau. The table could not resolve a smaller `s` than this."""
-MOST_S = 3.0
-NODES = 25
+TABLE_ENDS, M_MARGINS, MOST_S = (-12, 5), (4, 2), 3.0
+"""Log tau is tabulated this far about the groups' own spread, and `m` keeps clear of the ends."""
+NODES, ZOOMS, NEGLIGIBLE_DROP = 25, 4, 10
+"""Each grid of `m` and `s` closes in on where the last one's log density fell by less than this."""
 SIGMAS = 16
+"""Quantiles that stand for the prior of a missing error."""
 
 
 def learn_tau(
@@ -48,6 +52,12 @@ def learn_tau(
         by: The column, or columns, whose labels name a group.
         link: As for `Model`.
         units: As for `Model`.
+
+    Examples:
+        >>> lengths = [30, 34, 52, 49, 18, 23, 75, 66, 41, 44]
+        >>> fish = pd.DataFrame({"species": list("aabbccddee"), "lm": lengths})
+        >>> round(float(mp.learn_tau("log(lm) ~ 1", fish, by="species").ppf(0.5)), 2)
+        0.1
     """
     # No part of the result depends on this prior. It only spares the search for a default.
     model = Model(formula, data, {"tau": "HalfNormal(1)"}, link, units)
@@ -58,20 +68,20 @@ def learn_tau(
             "of the formula. If several rows come from one study, average them first."
         )
     labels, groups = groups_of(model.data, by)
-    parts = {i: _alone(spec, rows) for i, rows in enumerate(groups) if len(rows) > 1}
-    useful = {i: part for i, part in parts.items() if part}
-    telling = sum(part.response.can_differ for part in useful.values())
+    parts = [_group_model(spec, rows) for rows in groups if len(rows) > 1]
+    useful = [part for part in parts if part]
+    telling = sum(part.response.can_differ for part in useful)
     if telling < LEAST_GROUPS:
         raise MetapriorError(
             f"Only {counted(telling, 'group')} can show how studies differ, and it takes at least "
             f"{LEAST_GROUPS}. Each needs more studies than it has coefficients, and counts need "
             "some events."
         )
-    scale = np.sqrt(np.mean([_spread(part) for part in useful.values()]))
-    grid = np.log(scale) + np.arange(-12, 5, STEP)
-    likelihoods = np.array([_likelihood(part, np.exp(grid)) for part in useful.values()])
+    scale = np.sqrt(np.mean([_rough_variance(part) for part in useful]))
+    grid = np.log(scale) + np.arange(*TABLE_ENDS, STEP)
+    likelihoods = np.array([_likelihood(part, np.exp(grid)) for part in useful])
     mixture = Distribution.normals(*_hyperposterior(likelihoods, grid, scale), LOG)
-    rows = sum(part.rows for part in useful.values())
+    rows = sum(part.rows for part in useful)
     note = (
         f"Learned from {counted(rows, 'row')} in {counted(len(useful), 'group')} by "
         f"{' and '.join(labels)}, for {spec.formula.text}."
@@ -95,7 +105,7 @@ def learn_tau(
     )
 
 
-def _alone(spec: Specification, rows: np.ndarray) -> Specification | None:
+def _group_model(spec: Specification, rows: np.ndarray) -> Specification | None:
     """One group's model, or None if its coefficients leave no residual."""
     part = spec.take(rows)
     x = standardised(part.design.matrix)[0]
@@ -107,7 +117,7 @@ def _alone(spec: Specification, rows: np.ndarray) -> Specification | None:
     return replace(part, response=part.response.for_terms(part.design, ()), coefficients=priors)
 
 
-def _spread(part: Specification) -> float:
+def _rough_variance(part: Specification) -> float:
     return float(np.var(part.response.y, ddof=1) + np.median(part.response.variance))
 
 
@@ -117,10 +127,10 @@ def _likelihood(part: Specification, taus: Floats) -> Floats:
     engine = engine_for(part)
     if isinstance(engine, str):
         raise MetapriorError(f"Cannot learn tau, because {engine}. Use a simpler formula.")
-    axes = [taus]
+    axes = {"tau": taus[:, None]}
     if (sigma := part.sds.get("sigma")) and sigma.distribution:
-        axes.append(sigma.distribution.ppf((np.arange(SIGMAS) + 0.5) / SIGMAS))
-    sds = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
+        axes["sigma"] = sigma.distribution.ppf((np.arange(SIGMAS) + 0.5) / SIGMAS)
+    sds = np.dstack(np.broadcast_arrays(*(axes[name] for name in part.sds))).reshape(-1, len(axes))
     logs = engine.condition(sds).log_marginal
     return normalised(np.nan_to_num(logs, nan=-np.inf)).reshape(len(taus), -1).sum(axis=1)
 
@@ -133,8 +143,8 @@ def _hyperposterior(
     The typical tau, exp(m), is half-Cauchy with the groups' own spread as its scale, and s is
     HalfNormal(1).
     """
-    box = np.array([[grid[0] + 4, grid[-1] - 2], [STEP, MOST_S]])
-    for _ in range(4):
+    box = np.array([[grid[0] + M_MARGINS[0], grid[-1] - M_MARGINS[1]], [STEP, MOST_S]])
+    for _ in range(ZOOMS):
         widths = (box[:, 1] - box[:, 0]) / NODES
         axes = box[:, :1] + widths[:, None] * (np.arange(NODES) + 0.5)
         m, s = (values.ravel() for values in np.meshgrid(*axes))
@@ -142,7 +152,7 @@ def _hyperposterior(
         logs = -np.log(np.cosh(m - np.log(scale))) - s**2 / 2
         for part in slices(len(likelihoods), len(m)):
             logs += np.log(np.maximum(likelihoods[part] @ kernels.T, 1e-300)).sum(axis=0)
-        near = logs > logs.max() - 10
+        near = logs > logs.max() - NEGLIGIBLE_DROP
         points = np.array([m[near], s[near]])
         ends = np.column_stack([points.min(axis=1) - widths, points.max(axis=1) + widths])
         box = np.clip(ends, box[:, :1], box[:, 1:])

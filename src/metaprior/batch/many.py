@@ -1,9 +1,11 @@
 """The same model, fitted to each group of studies by itself."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, as_completed
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from itertools import accumulate
 
 import numpy as np
 import pandas as pd
@@ -11,10 +13,10 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from metaprior.batch.groups import By, groups_of
+from metaprior.common.arrays import slices
 from metaprior.common.errors import MetapriorError
 from metaprior.formula.specification import Heterogeneity, as_table
 from metaprior.formula.syntax import parse
-from metaprior.formula.syntax_tree import columns_in
 from metaprior.inference.methods import Method
 from metaprior.inference.true_value import REPORTED
 from metaprior.model import Model
@@ -26,8 +28,8 @@ RESULTS = [*COLUMNS[2:], "method", "prior", "error"]
 TASKS = 200
 """Groups travel in about this many tasks: a quick fit takes less time than sending it does."""
 
-type Result = dict[str, Any]
-type Part = tuple[pd.DataFrame, list[tuple[int, Origin]]]
+type Result = dict[str, object]
+type Part = tuple[pd.DataFrame, list[int], list[Origin]]
 """Several groups' rows, one group after another, with the size and origin of each."""
 
 
@@ -60,6 +62,11 @@ def fit_each(
         A row for each group, indexed by `by`: its number of `studies`, the prior's median and 95%
         interval, the `method` that ran, and the `prior` itself. A group that failed has its
         message in `error`, and blanks for the rest.
+
+    Examples:
+        >>> fish = pd.DataFrame({"species": list("aaabbb"), "lm": [30, 34, 32, 52, 49, 55]})
+        >>> mp.fit_each("lm ~ 1", fish, by="species")["50%"].round().to_dict()
+        {'a': 32.0, 'b': 52.0}
     """
     if executor is not None and not isinstance(executor, Executor):
         raise MetapriorError(
@@ -67,30 +74,15 @@ def fit_each(
         )
     data, parsed = as_table(data), parse(formula)
     labels, groups = groups_of(data, by)
-    used = [
-        column_named(data, name).name
-        for side in (parsed.left, parsed.right)
-        for name in columns_in(side)
-    ]
+    used = [column_named(data, name).name for name in parsed.columns]
     ids = [column for name in ("id", "study") for column in matching_columns(data.columns, name)]
     origin = origin_of(data, [*used, *labels])
-    origins = [
-        replace(
-            origin, where=tuple((dict(origin.where) | {k: (v,) for k, v in label.items()}).items())
-        )
-        if origin.collection
-        else origin
-        for label in labels.to_dict("records")
-    ]
-    table, step = data[list(dict.fromkeys([*ids, *used]))], -(-len(groups) // TASKS)
-    parts = [
-        (
-            table.take(np.concatenate(groups[i : i + step])),
-            list(zip(map(len, groups[i : i + step]), origins[i : i + step], strict=True)),
-        )
-        for i in range(0, len(groups), step)
-    ]
-    job = _Job(formula, (priors, link, units, heterogeneity), method, seed, at)
+    origins = [_narrowed(origin, label) for label in labels.to_dict("records")]
+    table, sizes = data[list(dict.fromkeys([*ids, *used]))], [len(rows) for rows in groups]
+    shares = slices(len(groups), 1, math.ceil(len(groups) / TASKS))
+    parts = [(table.take(np.concatenate(groups[s])), sizes[s], origins[s]) for s in shares]
+    options = {"priors": priors, "link": link, "units": units, "heterogeneity": heterogeneity}
+    job = partial(_fit_part, partial(Model, formula, **options), method, seed, at)
     console, results = Console(stderr=True), {}
     hidden = not (progress and (console.is_terminal or console.is_jupyter))
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
@@ -101,40 +93,39 @@ def fit_each(
             bar.advance(task, len(found))
     rows = [row for number in sorted(results) for row in results[number]]
     found = pd.DataFrame(rows, labels.set_index(list(labels)).index, RESULTS)
-    found.insert(0, "studies", list(map(len, groups)))
+    found.insert(0, "studies", sizes)
     return found.astype({"method": "str", "prior": object, "error": "str"})
 
 
-@dataclass(frozen=True)
-class _Job:
-    """What is done to every group. It has to pickle."""
+def _narrowed(origin: Origin, label: Mapping) -> Origin:
+    """A group of a collection's studies is one more selection from it."""
+    if not origin.collection:
+        return origin
+    where = dict(origin.where) | {column: (value,) for column, value in label.items()}
+    return replace(origin, where=tuple(where.items()))
 
-    formula: str
-    options: tuple
-    method: Method
-    seed: int | None
-    at: Mapping[str, object] | None
 
-    def __call__(self, part: Part) -> list[Result]:
-        table, results, start = part[0], [], 0
-        for size, origin in part[1]:
-            rows, start = table.iloc[start : start + size], start + size
-            results.append(self._one(rows if origin == Origin() else stamped(rows, origin)))
-        return results
-
-    def _one(self, rows: pd.DataFrame) -> Result:
+def _fit_part(
+    model: Callable[..., Model], method: Method, seed: int | None, at: Mapping | None, part: Part
+) -> list[Result]:
+    table, sizes, origins = part
+    results = []
+    for size, end, origin in zip(sizes, accumulate(sizes), origins, strict=True):
+        rows = table.iloc[end - size : end]
+        if origin != Origin():
+            rows = stamped(rows, origin)
         try:
-            fit = Model(self.formula, rows, *self.options).fit(
-                self.method, self.seed, progress=False
-            )
-            prior = fit.predict_prior(self.at)
-            return dict(zip(RESULTS, [*prior.ppf(REPORTED), fit.method, prior, None], strict=True))
+            fit = model(rows).fit(method, seed, progress=False)
+            prior = fit.predict_prior(at)
+            values = [*prior.ppf(REPORTED), fit.method, prior, None]
+            results.append(dict(zip(RESULTS, values, strict=True)))
         except Exception as error:  # One group's failure must not cost the others their results.
-            return _failure(error)
+            results.append(_failure(error))
+    return results
 
 
 def _finished(
-    job: _Job, parts: Sequence[Part], executor: Executor | None
+    job: Callable[[Part], list[Result]], parts: Sequence[Part], executor: Executor | None
 ) -> Iterator[tuple[int, list[Result]]]:
     """Each part's number and results, as they come."""
     if executor is None:

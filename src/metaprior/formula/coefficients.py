@@ -6,19 +6,23 @@ from dataclasses import replace
 import numpy as np
 
 from metaprior.common.arrays import Floats
-from metaprior.common.errors import MetapriorError, listed
-from metaprior.formula import defaults
-from metaprior.formula.degeneracy import require_distinct
+from metaprior.common.errors import MetapriorError, counted, listed
 from metaprior.formula.design_matrix import DesignMatrix
 from metaprior.formula.groups import Group
 from metaprior.formula.hyperpriors import Hyperprior, coefficient_priors
 from metaprior.formula.observations.interface import Observations
 from metaprior.formula.prior_scale import level_for
-from metaprior.formula.standardised import combinations
+from metaprior.formula.standardised import combinations, rank, standardised
+from metaprior.priors.distributions.families import FLAT
 from metaprior.priors.distributions.links import Link
+from metaprior.priors.migration import CENTRED_INTERCEPT
 
-LEVEL = "centred Intercept"
-"""The key for the mean of the linear predictor over the studies."""
+LEVEL = CENTRED_INTERCEPT  # TEMPORARY
+FLAT_DEFAULT = Hyperprior.default("flat, so the studies alone set it", FLAT)
+MOST_KEYS = 50
+"""Listed in a message: enough for any model that is written by hand."""
+LEAST_PART = 1e-6
+"""A column with a smaller part in a collinearity has it only by rounding."""
 
 
 def stated_coefficients(
@@ -37,7 +41,7 @@ def stated_coefficients(
     for column, name in enumerate(design.columns):
         if name in given and name != design.terms[column]:
             priors[column] = read(name, design.terms[column], 1)[0]
-    require_distinct(design, unbounded(design, priors))
+    _require_distinct(design, unbounded(design, priors))
     return priors
 
 
@@ -56,40 +60,59 @@ def all_coefficients(
 ) -> tuple[tuple[Hyperprior, ...], Floats]:
     """A prior for each column, and the matrix whose row j is what prior j is about."""
     size, priors = len(design.columns), dict(written)
-    stated = [key for key in given if key == LEVEL or key.startswith("standardised ")]
-    stated = [key for key in stated if key not in (*design.terms, *design.columns)]
+    others = [key for key in given if key not in (*design.terms, *design.columns)]
+    stated = [key for key in others if key == CENTRED_INTERCEPT or key.startswith("standardised ")]
     if not stated and response.normal:
         # A flat prior is the same in any coordinates.
-        return tuple(priors.get(j) or defaults.flat() for j in range(size)), np.eye(size)
+        return tuple(priors.get(j, FLAT_DEFAULT) for j in range(size)), np.eye(size)
 
     unset = np.array([j not in written for j in range(size)], dtype=bool)
     about = combinations(design.matrix, unset)
     keys = {
-        j: LEVEL if j == about.level else f"standardised {design.columns[j]}"
+        j: CENTRED_INTERCEPT if j == about.level else f"standardised {design.columns[j]}"
         for j in np.flatnonzero(unset).tolist()
     }
     _require_among(stated, list(keys.values()))
-    usual = dict.fromkeys(keys, defaults.flat())
+    usual = dict.fromkeys(keys, FLAT_DEFAULT)
     if not response.normal:
         levels = [(group, sds[group.key]) for group in groups]
         usual = response.coefficient_priors(design, about, unset, sds["tau"], levels)
     for j, key in keys.items():
-        prior = _stated(key, given[key], response.link) if key in stated else usual[j]
+        prior = _combination_prior(key, given[key], response.link) if key in stated else usual[j]
         priors[j] = prior if design.columns == ("Intercept",) else replace(prior, key=key)
     return tuple(priors[j] for j in range(size)), about.rows
 
 
+def _require_distinct(design: DesignMatrix, which: np.ndarray) -> None:
+    """The coefficients in `which` have no prior of the user's, so the studies must set them."""
+    names = np.array(design.columns)[which]
+    matrix = standardised(design.matrix[:, which])[0]
+    if rank(matrix) == len(names):
+        return
+    if len(names) > len(matrix):
+        raise MetapriorError(
+            f"{counted(len(matrix), 'study', 'studies')} cannot tell {len(names)} coefficients "
+            f"apart ({listed(names.tolist())}). Drop moderators, or give them priors."
+        )
+    direction = np.abs(np.linalg.svd(matrix, full_matrices=False).Vh[-1])
+    tangled = names[direction > LEAST_PART].tolist()
+    cause = "is the same in every study" if len(tangled) == 1 else "are collinear"
+    raise MetapriorError(
+        f"{listed([repr(name) for name in tangled])} {cause}, so the effects cannot be told apart. "
+        "Take one term out of the formula, or give it a prior."
+    )
+
+
 def _require_among(stated: list[str], keys: list[str]) -> None:
-    for key in stated:
-        if key not in keys:
-            left = f"Those that are left are {listed(keys, 50)}." if keys else "Take it out."
-            raise MetapriorError(
-                f"{key!r} has no place beside this model's terms and its other priors. {left}"
-            )
+    if strays := [key for key in stated if key not in keys]:
+        left = f"Those that are left are {listed(keys, MOST_KEYS)}." if keys else "Take it out."
+        raise MetapriorError(
+            f"{strays[0]!r} has no place beside this model's terms and its other priors. {left}"
+        )
 
 
-def _stated(key: str, value: object, link: Link) -> Hyperprior:
-    (prior,) = coefficient_priors("Intercept" if key == LEVEL else key, value, 1, link)
+def _combination_prior(key: str, value: object, link: Link) -> Hyperprior:
+    (prior,) = coefficient_priors("Intercept" if key == CENTRED_INTERCEPT else key, value, 1, link)
     if prior.distribution is None:
         raise MetapriorError(f"Give {key!r} a distribution as text, such as 'Normal(0, 2)'.")
     return prior

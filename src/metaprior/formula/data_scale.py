@@ -29,6 +29,10 @@ SILENT = 20.0
 """A study says nothing if its error is this many times the others' errors and differences."""
 DISAGREES = 4.0
 """Unless its value lies this many of its errors from theirs."""
+MOST_STEPS, TOLERANCE = 200, 1e-4
+"""For the weights. A prior's scale needs few digits."""
+LEAST_PAIRS = 1e-12
+"""Stands for the weight of the pairs where one study has all the weight."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,7 @@ class DataScale:
             wild, reach = int(found.rows.sum()), found.reach
             y, variance = found.residuals[~found.rows], variance[~found.rows]
         if variance.any():
-            return cls(*_weighted(y, variance), wild, reach)
+            return cls(*_sd_and_error(y, variance), wild, reach)
         sd = spread_of(y)
         return cls(sd if sd > noise_in(y, link) else 0.0, 0.0, wild, reach)
 
@@ -90,17 +94,17 @@ def _not_silent(y: Floats, variance: Floats) -> tuple[Floats, Floats]:
     return y[: last + 1], variance[: last + 1]
 
 
-def _weighted(y: Floats, variance: Floats) -> tuple[float, float]:
+def _sd_and_error(y: Floats, variance: Floats) -> tuple[float, float]:
     """From equal weights downwards, so that imprecise studies count if they truly disagree."""
     y, variance = _not_silent(y - y[variance.argmin()], variance)
     weights, total = np.ones(len(y)), np.inf
-    for _ in range(200):
+    for _ in range(MOST_STEPS):
         weights = weights / weights.sum()
         apart = y - weights @ y
-        between = float(weights @ apart**2) / max(1 - float(weights @ weights), 1e-12)
+        between = float(weights @ apart**2) / max(1 - float(weights @ weights), LEAST_PAIRS)
         within = float(weights @ variance)
         previous, total = total, max(between, within)
-        if abs(total - previous) <= 1e-4 * total:
+        if abs(total - previous) <= TOLERANCE * total:
             break
         weights = (total / (variance + total)) ** 2
     return float(np.sqrt(between)), float(np.sqrt(within))

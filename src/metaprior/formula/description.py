@@ -35,15 +35,14 @@ def layers(spec: Specification) -> dict[str, list[str]]:
 def pooled(spec: Specification) -> str:
     """'20 rows in 5 groups by series'."""
     terms = {":".join(group.factors): group for group in (*spec.groups, *spec.row_terms)}
-    names = {path: group.name.split("|")[-1] for path, group in terms.items()}
-    levels = [f"{group.count:,} by {names[path]}" for path, group in terms.items()]
+    levels = [(group.count, group.name.split("|")[-1]) for group in terms.values()]
+    rows = counted(spec.rows, "row")
     if not levels:
-        return f"{counted(spec.rows, 'row')}, each taken as an independent study"
+        return f"{rows}, each taken as an independent study"
     if len(levels) == 1:
-        (path, group), *_ = terms.items()
-        groups = counted(group.count, "independent group")
-        return f"{counted(spec.rows, 'row')} in {groups} (by {names[path]})"
-    return f"{counted(spec.rows, 'row')} in groups: {', '.join(levels)}"
+        count, name = levels[0]
+        return f"{rows} in {counted(count, 'independent group')} (by {name})"
+    return f"{rows} in groups: " + ", ".join(f"{count:,} by {name}" for count, name in levels)
 
 
 def assumption(spec: Specification) -> str:
@@ -61,11 +60,8 @@ def assumption(spec: Specification) -> str:
 def notes(spec: Specification) -> tuple[str, ...]:
     """What a reader of the result has to know about these data."""
     found = spec.response.notes
-    levels = [
-        (spec.rows, "row", "tau"),
-        *((g.count, f"{g.name} group", g.key) for g in spec.groups),
-    ]
-    count, unit, key = min(levels)
+    levels = [(group.count, f"{group.name} group", group.key) for group in spec.groups]
+    count, unit, key = min([(spec.rows, "row", "tau"), *levels])
     if count < FEW_STUDIES and spec.sds[key].fixed is None:
         found.append(
             f"With {counted(count, unit)}, the prior for {key}, {spec.sds[key].text()}, drives the "
@@ -100,7 +96,8 @@ def extrapolations(spec: Specification, at: Mapping[str, object]) -> tuple[str, 
 
 def _parameters(spec: Specification) -> list[str]:
     terms = [t if t == "Intercept" else f"b * {t}[i]" for t in dict.fromkeys(spec.design.terms)]
-    terms += ["offset[i]"] * bool(spec.design.offset.any())
+    if spec.design.offset.any():
+        terms.append("offset[i]")
     terms += [f"u[{group.name}]" for group in spec.groups]
     mean = " + ".join(terms) or "0"
     family = "Normal(" if spec.heterogeneity == "normal" else f"StudentT({STUDENT_NU:g}, "

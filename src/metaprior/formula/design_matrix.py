@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from formulae.environment import Environment
-from formulae.matrices import DesignMatrices
+from formulae.matrices import CommonEffectsMatrix, DesignMatrices
 from formulae.terms import Model
 
 from metaprior.common.arrays import Floats, Integers
@@ -24,17 +24,12 @@ from metaprior.formula.syntax_tree import (
     namespace,
     walk,
 )
-from metaprior.tables.labels import (
-    blank_refusal,
-    column_named,
-    folded,
-    levels_of,
-    matching_columns,
-    rows_named,
-)
-from metaprior.tables.numbers import mostly_numbers, numbers_in
+from metaprior.tables.cell_checks import Cells, refuse_rows, require_filled
+from metaprior.tables.labels import column_named, folded, levels_of, matching_columns
+from metaprior.tables.numbers import mostly_numbers
 
 MOST_COEFFICIENTS = 500
+"""The matrix is dense, and a column of ids taken for a moderator would fill the memory."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +42,7 @@ class DesignMatrix:
     offset: Floats
     variables: Mapping[str, Any]
     """The columns that the terms read, cleaned, under the formula's names for them."""
-    evaluated: Any = None
+    evaluated: CommonEffectsMatrix | None = None
     """formulae's matrix, which remembers what `scale` and the like learned from the studies."""
     factors: frozenset[str] = frozenset()
     """The columns that a function such as `C` takes as labels, even if they hold numbers."""
@@ -78,7 +73,7 @@ class DesignMatrix:
         if self.evaluated is None:
             return np.ones((len(table), len(self.columns))), np.zeros(len(table))
         cleaned = {
-            name: _like(old, table, name, factor=name in self.factors)
+            name: _cleaned_like(old, table, name, factor=name in self.factors)
             for name, old in self.variables.items()
         }
         frame = pd.DataFrame(cleaned, range(len(table)))
@@ -91,7 +86,7 @@ class DesignMatrix:
             raise MetapriorError(
                 f"Cannot compute the moderators of a new study: {error}"
             ) from error
-        return _split(new, table)
+        return _matrix_and_offset(new, table)
 
 
 def read_design(terms: Iterable[Any], formula: Formula, table: pd.DataFrame) -> DesignMatrix:
@@ -119,42 +114,37 @@ def read_design(terms: Iterable[Any], formula: Formula, table: pd.DataFrame) -> 
             "done only on columns of numbers."
         ) from error
     kept = [term for term in evaluated.terms.values() if term.kind != "offset"]
-    for term in kept:
-        if not term.labels:
-            raise MetapriorError(
-                f"{term.name!r} is the same in every study. Drop it from the formula."
-            )
+    if empty := [term.name for term in kept if not term.labels]:
+        raise MetapriorError(f"{empty[0]!r} is the same in every study. Drop it from the formula.")
     columns = tuple(label for term in kept for label in term.labels)
     if len(columns) > MOST_COEFFICIENTS:
         raise MetapriorError(f"A model may have at most {MOST_COEFFICIENTS} coefficients.")
     owners = tuple(term.name for term in kept for _ in term.labels)
-    matrix, offset = _split(evaluated, table)
+    matrix, offset = _matrix_and_offset(evaluated, table)
     examples = frame[~pd.DataFrame(matrix).duplicated()] if calls else None
     return DesignMatrix(columns, owners, matrix, offset, variables, evaluated, factors, examples)
 
 
-def require_filled(table: pd.DataFrame, name: str, blank: np.ndarray) -> None:
-    if blank.any():
-        raise blank_refusal(table, name, blank)
-
-
-def labels_in(column: pd.Series) -> tuple[Integers, list]:
+def filled_labels(table: pd.DataFrame, name: str) -> tuple[Integers, list]:
     """Each row's level as a code, and the levels. 0.3 and 0.1 + 0.2 are one."""
+    column = column_named(table, name)
     if column.dtype == float:
         column = pd.Series(without_noise(column.to_numpy()))
-    return levels_of(column)
+    codes, levels = levels_of(column)
+    require_filled(table, name, codes < 0)
+    return codes, levels
 
 
-def _split(evaluated: Any, table: pd.DataFrame) -> tuple[Floats, Floats]:
+def _matrix_and_offset(
+    evaluated: CommonEffectsMatrix, table: pd.DataFrame
+) -> tuple[Floats, Floats]:
     matrix = np.asarray(evaluated.design_matrix, dtype=float)[: len(table)]
     is_offset = np.zeros(matrix.shape[1], dtype=bool)
     for name, place in evaluated.slices.items():
         is_offset[place] = evaluated.terms[name].kind == "offset"
-        if (bad := ~np.isfinite(matrix[:, place]).all(axis=1)).any():
-            raise MetapriorError(
-                f"The term {name!r} is not a finite number in {rows_named(table, bad)}. Look for "
-                "the log of 0, or for a scaled moderator that never varies."
-            )
+        bad = ~np.isfinite(matrix[:, place]).all(axis=1)
+        advice = "Look for the log of 0, or for a scaled moderator that never varies."
+        refuse_rows(table, bad, f"The term {name!r} is not a finite number", advice)
     return matrix[:, ~is_offset], matrix[:, is_offset].sum(axis=1)
 
 
@@ -165,11 +155,8 @@ def _cleaned(table: pd.DataFrame, name: str, *, factor: bool) -> Any:
         raise MetapriorError(f"The moderator {name!r} holds dates. Give it as years.")
     if not (factor or categorical) and (column.dtype.kind in "biuf" or mostly_numbers(column)):
         # A stray '12 m' must not turn a slope into a factor.
-        values = numbers_in(table, name)
-        require_filled(table, name, np.isnan(values))
-        return without_noise(values)
-    codes, levels = labels_in(column)
-    require_filled(table, name, codes < 0)
+        return without_noise(Cells.of(table, name).filled().values)
+    codes, levels = filled_labels(table, name)
     if len(levels) > MOST_COEFFICIENTS:
         raise MetapriorError(
             f"The moderator {name!r} has {counted(len(levels), 'level')}, and the limit is "
@@ -182,7 +169,7 @@ def _cleaned(table: pd.DataFrame, name: str, *, factor: bool) -> Any:
     return np.array([str(level) for level in levels], dtype=object)[codes]
 
 
-def _like(old: Any, table: pd.DataFrame, name: str, *, factor: bool) -> Any:
+def _cleaned_like(old: Any, table: pd.DataFrame, name: str, *, factor: bool) -> Any:
     """A column of new rows, with the type and the spelling of the studies' column."""
     if not matching_columns(table.columns, name):
         raise MetapriorError(
@@ -191,8 +178,7 @@ def _like(old: Any, table: pd.DataFrame, name: str, *, factor: bool) -> Any:
         )
     column = column_named(table, name)
     if old.dtype == float:
-        values = onto(old, numbers_in(table, name))
-        require_filled(table, name, np.isnan(values))
+        values = onto(old, Cells.of(table, name).filled().values)
         if not factor:
             return values
         column = pd.Series(values)

@@ -11,10 +11,9 @@ from formulae.terms import Intercept, Variable
 
 from metaprior.common.arrays import Floats, Integers
 from metaprior.common.errors import MetapriorError
-from metaprior.formula.design_matrix import DesignMatrix, labels_in, read_design, require_filled
+from metaprior.formula.design_matrix import DesignMatrix, filled_labels, read_design
 from metaprior.formula.standardised import zero_is_far
 from metaprior.formula.syntax_tree import Formula, is_intercept
-from metaprior.tables.labels import column_named
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +81,8 @@ class Group:
 def read_groups(terms: Sequence[Any], formula: Formula, table: pd.DataFrame) -> tuple[Group, ...]:
     """The group terms, those with the fewest groups first."""
     paths = [_path(term) for term in terms]
-    factors = {name: _factor(table, name) for name in dict.fromkeys(n for p in paths for n in p)}
+    columns = dict.fromkeys(name for path in paths for name in path)
+    factors = {name: Factor(*filled_labels(table, name)) for name in columns}
     groups = []
     for term, path in zip(terms, paths, strict=True):
         nested = path[:-1] in paths and sum(other[-1] == path[-1] for other in set(paths)) == 1
@@ -92,13 +92,13 @@ def read_groups(terms: Sequence[Any], formula: Formula, table: pd.DataFrame) -> 
         if is_intercept(term.expr):
             groups.append(group)
             continue
+        # Beside a varying intercept, a factor's first level has no slope of its own.
         has_intercept = any(is_intercept(t.expr) and _path(t) == path for t in terms)
-        design = read_design([*[Intercept()] * has_intercept, term.expr], formula, table)
-        groups += [
-            replace(group, name=f"{label}|{name}", slope=Slope(design, column))
-            for column, label in enumerate(design.columns)
-            if column >= has_intercept
-        ]
+        intercept = [Intercept()] if has_intercept else []
+        design = read_design([*intercept, term.expr], formula, table)
+        for j in range(len(intercept), len(design.columns)):
+            label = f"{design.columns[j]}|{name}"
+            groups.append(replace(group, name=label, slope=Slope(design, j)))
     return tuple(sorted({g.name: g for g in groups}.values(), key=lambda group: group.count))
 
 
@@ -173,9 +173,3 @@ def _path(term: Any) -> tuple[str, ...]:
     if not all(isinstance(part, Variable) and isinstance(part.name, str) for part in components):
         raise MetapriorError("A group term needs plain columns after '|', as in (1|source).")
     return tuple(part.name for part in components)
-
-
-def _factor(table: pd.DataFrame, name: str) -> Factor:
-    codes, levels = labels_in(column_named(table, name))
-    require_filled(table, name, codes < 0)
-    return Factor(codes, levels)

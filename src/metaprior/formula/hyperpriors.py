@@ -75,11 +75,7 @@ class Hyperprior:
             return repr(self.fixed) if exact else f"{self.fixed:g}"
         if self.distribution is None:
             return str(self.foreign)
-        shown, carried = self.distribution, self.on is not IDENTITY
-        if carried and all(part.scale is self.on for part in shown.parts):
-            shown, carried = shown.without_link(), False
-        written = text.written(shown, None) if exact else text.described(shown)
-        return f"{self.on.name}({written})" if carried else written
+        return text.on_scale(self.distribution, self.on, exact=exact)
 
 
 def coefficient_priors(
@@ -101,7 +97,7 @@ def sd_prior(key: str, value: object) -> Hyperprior:
     if origin := origin_of(value):
         value = origin.prior
     prior = Hyperprior(value.distribution) if isinstance(value, Prior) else _read(key, value, 1)[0]
-    lowest = prior.distribution.support[0] if prior.distribution else prior.fixed or 0
+    lowest = prior.support[0] if prior.distribution else prior.fixed or 0
     if lowest < 0:
         raise MetapriorError(
             f"{key} is an SD, but its prior {prior.text()} allows values below 0. Use one like "

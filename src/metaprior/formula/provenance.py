@@ -40,7 +40,7 @@ def provenance_of(spec: Specification, table: pd.DataFrame, units: str | None) -
         default_priors=tuple(key for key, prior in spec.priors.items() if prior.reason),
         link=spec.link.name,
         heterogeneity=spec.heterogeneity,
-        studies=_names(spec, table),
+        studies=_study_names(spec, table),
         data_hash=spec.data_hash(),
         collection=origin.collection,
         revision=origin.revision,
@@ -52,7 +52,7 @@ def provenance_of(spec: Specification, table: pd.DataFrame, units: str | None) -
     return Provenance(quantity or None, units or known, sources, notes)
 
 
-def _names(spec: Specification, table: pd.DataFrame) -> tuple[str, ...]:
+def _study_names(spec: Specification, table: pd.DataFrame) -> tuple[str, ...]:
     """Where the table has no ids, a term such as (1|trial) names the rows."""
     if spec.row_terms and not any(matching_columns(table.columns, n) for n in ("id", "study")):
         return tuple(spec.row_terms[0].labels())

@@ -7,17 +7,23 @@ import numpy as np
 import pandas as pd
 
 from metaprior.common.errors import MetapriorError, counted, listed, suggestion
-from metaprior.formula import defaults
-from metaprior.formula.coefficients import LEVEL, all_coefficients, stated_coefficients, unbounded
+from metaprior.formula.coefficients import (
+    MOST_KEYS,
+    all_coefficients,
+    stated_coefficients,
+    unbounded,
+)
 from metaprior.formula.design_matrix import DesignMatrix, read_design
 from metaprior.formula.groups import Group, read_groups, slopes_of, with_centred_slopes
 from metaprior.formula.hyperpriors import sd_prior
-from metaprior.formula.observations.interface import Place
+from metaprior.formula.observations.interface import Observations
 from metaprior.formula.observations.left_sides import read_response
+from metaprior.formula.sd_priors import all_sds
 from metaprior.formula.specification import Heterogeneity, Specification
 from metaprior.formula.standardised import rank, standardised
 from metaprior.formula.syntax import parse
 from metaprior.priors.distributions.families import LOG_FLAT
+from metaprior.priors.migration import CENTRED_INTERCEPT
 
 
 def specify(
@@ -35,11 +41,7 @@ def specify(
     response, terms = read_response(parsed, table, link), parsed.terms()
     design = read_design(terms.common_terms, parsed, table)
     written = read_groups(terms.group_terms, parsed, table)
-    sd_keys = ["tau", *(group.key for group in written)]
-    if response.modelled.any():
-        sd_keys.append("sigma")
-    centred_keys = [f"centred {key}" for key in _under_slopes(written)]
-    _check_keys(priors, design, sd_keys + centred_keys)
+    _check_keys(priors, design, _sd_keys(response, written))
 
     # Quadrature needs some variance of a row's own, so a level of single rows needs errors.
     has_errors = response.normal and not response.alone
@@ -49,25 +51,9 @@ def specify(
     stated = stated_coefficients(design, given, response)
     response = response.for_terms(design, groups)
 
-    spare_rows = len(table) - int(unbounded(design, stated).sum())
-    levels: dict[str, Group | None] = {group.key: group for group in groups}
-    levels["tau"] = None
-    sds = {}
     seen = response.scale(design, tame=heterogeneity == "student_t")
-    # 1/tau is proper only where the rows leave a residual.
-    only_sd = not groups and len(table) > len(design.columns)
-    for name, group in levels.items():
-        key = f"centred {name}" if name in centred else name
-        if key in given:
-            prior = sd_prior(key, given[key])
-        else:
-            unit = defaults.unit_of(group.loading) if group and group.slope else 1.0
-            place = Place(unit, group.count if group else None, only_sd, spare_rows)
-            prior = defaults.between_studies(response, seen, place)
-        sds[name] = replace(prior, key=key) if name in centred else prior
-    if "sigma" in sd_keys:
-        chosen = sd_prior("sigma", given["sigma"]) if "sigma" in given else None
-        sds["sigma"] = chosen or response.sigma_prior(seen)
+    spare_rows = len(table) - int(unbounded(design, stated).sum())
+    sds = all_sds(response, design, groups, given, centred, seen, spare_rows)
     coefficients, prior_rows = all_coefficients(response, design, stated, given, groups, sds)
     parts = parsed, response, design, groups, row_terms, coefficients, prior_rows, sds
     return proper(Specification(*parts, heterogeneity, seen.reach))
@@ -106,11 +92,16 @@ def proper(spec: Specification) -> Specification:
     return spec
 
 
-def _under_slopes(groups: tuple[Group, ...]) -> list[str]:
-    """The keys of the SDs of varying intercepts whose groups also have a varying slope."""
-    under = [group for group in groups if slopes_of(group, groups)]
-    keys = [group.key for group in under]
-    return [*keys, "tau"] if any(group.count == len(group.codes) for group in under) else keys
+def _sd_keys(response: Observations, groups: tuple[Group, ...]) -> list[str]:
+    """The SD of a varying intercept under a varying slope has a second, centred key."""
+    keys = ["tau", *(group.key for group in groups)]
+    if response.modelled.any():
+        keys.append("sigma")
+    under_slopes = [group for group in groups if slopes_of(group, groups)]
+    keys += [f"centred {group.key}" for group in under_slopes]
+    if any(group.count == len(group.codes) for group in under_slopes):
+        keys.append("centred tau")
+    return keys
 
 
 def _check_keys(priors: Mapping[str, object], design: DesignMatrix, sd_keys: list[str]) -> None:
@@ -119,15 +110,12 @@ def _check_keys(priors: Mapping[str, object], design: DesignMatrix, sd_keys: lis
     if clash := set(design.terms) & set(sd_keys):
         raise MetapriorError(f"The model has an SD named {clash.pop()!r}. Rename that moderator.")
     valid = [*dict.fromkeys(design.terms), *sd_keys]
-    others = {*design.columns, LEVEL, *(f"standardised {column}" for column in design.columns)}
-    for key in priors:
-        if key in valid or key in others:
-            continue
-        hint = suggestion(key, valid)
-        lead = f"This model has no prior named {key!r}."
+    others = {*design.columns, CENTRED_INTERCEPT, *(f"standardised {c}" for c in design.columns)}
+    if unknown := [key for key in priors if key not in valid and key not in others]:
+        lead, hint = f"This model has no prior named {unknown[0]!r}.", suggestion(unknown[0], valid)
         if hint.startswith("Did"):
             lead += f" {hint}"
-        raise MetapriorError(f"{lead} Its keys are {listed(valid, 50)}.")
+        raise MetapriorError(f"{lead} Its keys are {listed(valid, MOST_KEYS)}.")
 
 
 def _row_terms(

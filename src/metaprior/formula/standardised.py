@@ -19,6 +19,8 @@ NEGLIGIBLE = 1e-9
 """A share of a column's variation that is no more than rounding in the arithmetic."""
 FAR_SDS = 10.0
 """A moderator's 0 is no place for a study once it lies this many SDs from the studies' mean."""
+LEAST_SHARE = 0.01
+"""Of the largest share in the constant. A column with less is no candidate to hold the level."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +36,8 @@ class Combinations:
 def standardised(matrix: Floats) -> tuple[Floats, Floats]:
     """`matrix @ change` and `change`: columns of one size, centred if one of them is constant."""
     change = np.eye(matrix.shape[1])
-    if len(change) > 1 and (constant := (matrix == matrix[0]).all(axis=0) & (matrix[0] != 0)).any():
+    constant = (matrix == matrix[:1]).all(axis=0) & matrix[:1].any(axis=0)
+    if len(change) > 1 and constant.any():
         first = constant.argmax()
         means = np.where(change[first] == 1, 0, matrix.mean(axis=0))
         change[first] -= means / matrix[0, first]
@@ -91,7 +94,7 @@ def combinations(matrix: Floats, chosen: np.ndarray) -> Combinations:
         x = x - x.mean(axis=0)
     # The chosen columns set the level if they can raise at least half a row.
     elif constant.sum() > 0.5:
-        level = int(columns[np.argmax(shares > 0.01 * shares.max())])
+        level = int(columns[np.argmax(shares > LEAST_SHARE * shares.max())])
         rows[level] = matrix.mean(axis=0)
         x = x - np.outer(constant, constant @ x) / (constant @ constant)
     contrasts = columns != level
@@ -99,6 +102,12 @@ def combinations(matrix: Floats, chosen: np.ndarray) -> Combinations:
         q, r = np.linalg.qr(x[:, contrasts])
         rows[np.ix_(columns[contrasts], columns)] = (q * np.sign(np.diag(r))).T @ x / np.sqrt(count)
     return Combinations(rows, level)
+
+
+def unit_of(x: Floats) -> float:
+    """A sizeable change in a moderator: its two values' distance, or else its SD."""
+    two_values = np.isin(x, (x.min(), x.max())).all()
+    return float(np.ptp(x) if two_values else x.std()) or float(np.abs(x).max()) or 1.0
 
 
 def zero_is_far(x: Floats) -> bool:

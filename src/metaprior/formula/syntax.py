@@ -16,7 +16,7 @@ from formulae.scanner import ScanError, Scanner
 
 from metaprior.common.errors import MetapriorError, suggestion
 from metaprior.formula.observations.left_sides import LEFT_SIDES
-from metaprior.formula.syntax_tree import (  # noqa: F401 TEMPORARY
+from metaprior.formula.syntax_tree import (
     ARITHMETIC,
     FACTORS,
     Formula,
@@ -24,22 +24,20 @@ from metaprior.formula.syntax_tree import (  # noqa: F401 TEMPORARY
     argument,
     callee,
     children,
-    column_of,
     columns_in,
-    common_text,
-    is_intercept,
     is_operator,
-    namespace,
     quoted,
-    variable_name,
     walk,
 )
 from metaprior.tables.labels import folded
 
+# Far above any formula that is written by hand, yet quick to expand.
 MOST_CHARACTERS = 2_000
 MOST_NESTING = 20
 MOST_TERMS = 200
 MOST_DEGREES = 50
+MOST_POWER = 9
+"""2 ** 9 is past `MOST_TERMS` already, so no higher power needs computing."""
 
 BASES = frozenset({"bs", "poly"})
 TRANSFORMS = frozenset({"I", "center", "offset", "scale", "standardize"}) | FACTORS | BASES
@@ -112,7 +110,7 @@ def syntax_tree(text: str) -> Node:
             f"Cannot read the formula {text!r}. {cause}. A column with spaces or symbols in its "
             "name goes in back-quotes, like `Lm (cm)`; a power is written I(x**2)."
         ) from None
-    depths = np.cumsum([t.kind.startswith("LEFT_") - t.kind.startswith("RIGHT_") for t in tokens])
+    depths = np.cumsum([{"LEFT": 1, "RIGHT": -1}.get(t.kind.split("_")[0], 0) for t in tokens])
     if depths.max() > MOST_NESTING or len(tokens) > 2 * MOST_TERMS:
         raise MetapriorError(
             f"A formula may have at most {MOST_NESTING} levels of brackets and "
@@ -145,7 +143,7 @@ def _check(side: Node, allowed: frozenset[str], text: str) -> None:
         if name in BASES:
             sizes = [a for a in node.args[1:] if "bound" not in str(getattr(a, "name", ""))]
             sizes = [a.value if isinstance(a, expr.Assign) else a for a in sizes]
-            if any(type(a) is not expr.Literal or _too_large(a.value) for a in sizes):
+            if not all(map(_is_plain_size, sizes)):
                 raise MetapriorError(
                     f"In {text!r}, {name} takes a plain size of at most {MOST_DEGREES}."
                 )
@@ -164,8 +162,10 @@ def _unknown_function(call: Node, allowed: frozenset[str], text: str) -> Metapri
     )
 
 
-def _too_large(value: object) -> bool:
-    return isinstance(value, int | float) and value > MOST_DEGREES
+def _is_plain_size(node: Node) -> bool:
+    if type(node) is not expr.Literal:
+        return False
+    return not isinstance(node.value, int | float) or node.value <= MOST_DEGREES
 
 
 def _is_text(node: Node) -> bool:
@@ -192,5 +192,5 @@ def _most_terms(node: Node) -> int:
             return (left + 1) * right
         case "STAR_STAR":
             power = getattr(node.right, "value", 1)
-            return min(2**left, left ** min(power, 9)) if isinstance(power, int) else left
+            return min(2**left, left ** min(power, MOST_POWER)) if isinstance(power, int) else left
     return left + right

@@ -98,24 +98,24 @@ def quoted(name: str) -> str:
 def common_text(node: Node) -> str:
     """A side of a formula as text, without its group terms."""
     match node:
+        case expr.Binary() if is_operator(node, "PIPE"):
+            return ""
         case expr.Binary():
             sides = [common_text(node.left), common_text(node.right)]
-            if is_operator(node, "PIPE") or not all(sides):
-                return "" if is_operator(node, "PIPE") else "".join(sides)
-            return f" {node.operator.lexeme} ".join(sides)
+            return f" {node.operator.lexeme} ".join(side for side in sides if side)
         case expr.Unary():
             return node.operator.lexeme + common_text(node.right)
         case expr.Grouping():
-            return (inner := common_text(node.expression)) and f"({inner})"
+            inner = common_text(node.expression)
+            return f"({inner})" if inner else ""
         case expr.Call():
             return f"{callee(node)}({', '.join(map(common_text, node.args))})"
         case expr.Assign():
             return f"{node.name.name.lexeme}={common_text(node.value)}"
+        case expr.Literal() if type(node.value) is float:
+            return node.lexeme or format(Decimal(str(node.value)), "f")
         case expr.Literal():
-            plain = (
-                format(Decimal(str(node.value)), "f") if type(node.value) is float else node.value
-            )
-            return node.lexeme or str(plain)
+            return node.lexeme or str(node.value)
     return quoted(column_of(node) or "")
 
 

@@ -10,11 +10,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from metaprior.common.arrays import Floats
-from metaprior.formula.degeneracy import within
 from metaprior.formula.groups import Group
 from metaprior.formula.hyperpriors import Hyperprior
 from metaprior.formula.observations.interface import Observations
-from metaprior.formula.standardised import rank, standardised
+from metaprior.formula.standardised import less_group_means, rank, standardised
 from metaprior.priors.distributions.distribution import Tails
 from metaprior.priors.distributions.families import HALF_NORMAL
 from metaprior.priors.distributions.links import IDENTITY
@@ -30,7 +29,7 @@ def sd_tails(
         informed = response.modelled if key == "sigma" else response.bounded
         if group := terms.get(key):
             units = int(np.count_nonzero(np.bincount(group.codes[informed])))
-            free = units - x.shape[1] + rank(within(x, group))
+            free = units - x.shape[1] + rank(less_group_means(x, group.codes))
         else:
             units = int(informed.sum())
             free = units - x.shape[1] if key == "tau" or informed.all() else units
@@ -42,6 +41,7 @@ def sd_tails(
 
 
 def prior_tail(prior: Hyperprior) -> float:
+    """The order below which the prior has moments."""
     if prior.distribution is None:
         # Nothing is known of a foreign prior, so it counts as the heaviest usual one.
         return np.inf if prior.foreign is None else 1.0

@@ -18,6 +18,9 @@ LEAST_SCORE = 10.0
 BY_CHANCE = 1e-3
 """A few values may lie close by chance, and must make another look wild no more often than this."""
 MOST_WILD = 10
+"""Nor more than about a third of the studies to spare: the rest must show the usual scatter."""
+FULL_LEVERAGE = 1 - 1e-6
+"""That of a study with a coefficient of its own, which has no residual to judge it by."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,16 +45,16 @@ def wild_studies(y: Floats, variance: Floats, matrix: Floats) -> Wild | None:
         free = round(kept.sum() - leverage[kept].sum())
         if free < 1:
             break
-        # The errors are the least that the studies scatter by.
-        sd = max(np.sqrt((residuals[kept] ** 2).sum() / free), float(has_errors))
-        if not has_errors and sd <= FLOAT_NOISE * np.abs(z[kept]).max():
+        sd = np.sqrt((residuals[kept] ** 2).sum() / free)
+        if has_errors:
+            sd = max(sd, 1.0)  # The errors are the least that the studies scatter by.
+        elif sd <= FLOAT_NOISE * np.abs(z[kept]).max():
             break
         scores = np.abs(residuals[~kept]) / (sd * np.sqrt(1 + leverage[~kept]))
         if len(scores) and scores.min() > max(LEAST_SCORE, -special.stdtrit(free, BY_CHANCE)):
             widened = residuals / root * np.sqrt((kept.sum() - 1) / free)
             found = Wild(~kept, widened, float(scores.max()))
-        # A study with a coefficient of its own has no residual to judge it by.
-        judged = kept & (leverage < 1 - 1e-6)
+        judged = kept & (leverage < FULL_LEVERAGE)
         studentised = np.abs(residuals[judged]) / np.sqrt(1 - leverage[judged])
         kept[np.flatnonzero(judged)[studentised.argmax()]] = False
     return found
