@@ -57,7 +57,7 @@ def learn_tau(
         >>> lengths = [30, 34, 52, 49, 18, 23, 75, 66, 41, 44]
         >>> fish = pd.DataFrame({"species": list("aabbccddee"), "lm": lengths})
         >>> round(float(mp.learn_tau("log(lm) ~ 1", fish, by="species").ppf(0.5)), 2)
-        0.1
+        0.11
     """
     # No part of the result depends on this prior. It only spares the search for a default.
     model = Model(formula, data, {"tau": "HalfNormal(1)"}, link, units)

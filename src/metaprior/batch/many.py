@@ -81,8 +81,10 @@ def fit_each(
     table, sizes = data[list(dict.fromkeys([*ids, *used]))], [len(rows) for rows in groups]
     shares = slices(len(groups), 1, math.ceil(len(groups) / TASKS))
     parts = [(table.take(np.concatenate(groups[s])), sizes[s], origins[s]) for s in shares]
-    options = {"priors": priors, "link": link, "units": units, "heterogeneity": heterogeneity}
-    job = partial(_fit_part, partial(Model, formula, **options), method, seed, at)
+    model = partial(
+        Model, formula, priors=priors, link=link, units=units, heterogeneity=heterogeneity
+    )
+    job = partial(_fit_part, model, method, seed, at)
     console, results = Console(stderr=True), {}
     hidden = not (progress and (console.is_terminal or console.is_jupyter))
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
