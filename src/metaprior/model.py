@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -24,9 +26,6 @@ from metaprior.priors.distributions.links import IDENTITY
 from metaprior.priors.prior import Prior
 
 if TYPE_CHECKING:
-    from os import PathLike
-    from pathlib import Path
-
     import bambi
     import xarray as xr
 
@@ -46,24 +45,34 @@ class Model(Displayed, BaseModel):
         link: `"cloglog"` or `"probit"` for `p(events, n)`, in place of logit.
         units: The units of the quantity, for labels.
         heterogeneity: `"student_t"` keeps one wild study from setting the prior.
+
+    Examples:
+        >>> model = mp.Model("est(y, se) ~ 1", mp.Registry().studies("eight-schools"))
+        >>> print(model)
+        Model: est(y, se) ~ 1 ...
     """
 
     def fit(
-        self,
-        method: Method = "auto",
-        seed: int | None = None,
-        *,
-        progress: bool = True,
+        self, method: Method = "auto", seed: int | None = None, *, progress: bool = True
     ) -> Fit:
         """The posterior: by quadrature wherever that applies, and otherwise by NUTS through Bambi.
 
         `seed` and `progress` matter only to NUTS. A fit that cannot be trusted raises
         `ConvergenceError`.
+
+        Examples:
+            >>> model.fit().method
+            'quadrature'
         """
         return Fit(self, *infer(self.spec, method, seed, progress=progress))
 
     def to_bambi(self) -> bambi.Model:
-        """The same model, with the same priors, for Bambi to fit, predict from and check."""
+        """The same model, with the same priors, for Bambi to fit, predict from and check.
+
+        Examples:
+            >>> len(model.to_bambi().data)
+            8
+        """
         from metaprior.bridge.model import bambi_model
 
         return bambi_model(self.spec)
@@ -79,7 +88,11 @@ class Model(Displayed, BaseModel):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Fit(Displayed, BaseFit):
-    """A fitted model."""
+    """A fitted model.
+
+    Examples:
+        >>> fit = mp.Registry().model("bcg", formula="est(log_rr, se) ~ latitude").fit()
+    """
 
     model: Model
 
@@ -89,11 +102,21 @@ class Fit(Displayed, BaseFit):
         return self.model.provenance.notes
 
     def summary(self) -> pd.DataFrame:
-        """The hyperparameters on the link scale. `Intercept` is the pooled mean, no new study."""
+        """The hyperparameters on the link scale. `Intercept` is the pooled mean, no new study.
+
+        Examples:
+            >>> fit.summary()["50%"].round(2).to_dict()
+            {'Intercept': 0.26, 'latitude': -0.03, 'tau': 0.31}
+        """
         return summary(self.posterior)
 
     def shrinkage(self, scale: Literal["natural", "link"] = "natural") -> pd.DataFrame:
-        """A row for each study: what it reported, beside its true value given all the studies."""
+        """A row for each study: what it reported, beside its true value given all the studies.
+
+        Examples:
+            >>> fit.shrinkage().loc["t01", ["reported", "50%"]].round(2).tolist()
+            [-0.89, -0.99]
+        """
         if scale not in ("natural", "link"):
             raise MetapriorError(f"scale is 'natural' or 'link', not {scale!r}.")
         table = shrinkage(self.posterior, self.model.spec.link if scale == "natural" else IDENTITY)
@@ -104,30 +127,29 @@ class Fit(Displayed, BaseFit):
 
         `at` gives its moderators and any known groups, as in `{"latitude": 30, "district": 11}`.
         A group that is left out is a new one; so is one written `mp.new("label")`.
+
+        Examples:
+            >>> np.round(fit.predict_prior({"latitude": 30}).interval(), 1).tolist()
+            [-1.4, 0.2]
         """
         at = {} if at is None else at
         locations = one_row(self.model.spec, at)
-        return prior_for(
-            self.provenance,
-            self.model.spec,
-            locations,
-            predict(self.posterior, locations),
-            at,
-        )
+        predicted = predict(self.posterior, locations)
+        return prior_for(self.provenance, self.model.spec, locations, predicted, at)
 
     def predict_priors(self, frame: pd.DataFrame) -> Priors:
-        """A prior for each row of `frame`, whose columns are read like the keys of `at`."""
+        """A prior for each row of `frame`, whose columns are read like the keys of `at`.
+
+        Examples:
+            >>> [round(p.median(), 1) for p in fit.predict_priors({"latitude": [15, 50]})]
+            [-0.2, -1.2]
+        """
         frame = as_table(frame)
         if len(frame) == 0:
             raise MetapriorError("The table of new studies has no rows.")
         locations = read_new_rows(self.model.spec, frame)
-        return Priors(
-            frame,
-            self.provenance,
-            self.posterior,
-            locations,
-            predict(self.posterior, locations),
-        )
+        predicted = predict(self.posterior, locations)
+        return Priors(frame, self.provenance, self.posterior, locations, predicted)
 
     def check(self, columns: Sequence[str] | None = None, *, nuts_refits: int = 4) -> Check:
         """Predict each study and each group from the rest, and ask if they look exchangeable.
@@ -137,6 +159,10 @@ class Fit(Displayed, BaseFit):
                 formula leaves out.
             nuts_refits: For a model that needs NUTS, how many of the studies, and of each level's
                 groups, may be sampled anew where reweighting the draws is unreliable.
+
+        Examples:
+            >>> fit.check(["year", "allocation"]).findings
+            ()
         """
         from metaprior.checks.check import run_checks
 
@@ -151,6 +177,10 @@ class Fit(Displayed, BaseFit):
             priors: A list of choices, each a dict like a model's `priors` or just a prior for
                 `tau`; or a dict of named choices. By default, others for the SDs and the mean.
             at: As in `predict_prior`; by default, the moderators' means.
+
+        Examples:
+            >>> fit.sensitivity(["HalfNormal(0.5)", "HalfNormal(1)"]).driver
+            'data'
         """
         from metaprior.checks.sensitivity import try_priors
 
@@ -160,18 +190,26 @@ class Fit(Displayed, BaseFit):
         """Write one HTML file for a reviewer: the prior, plots, checks, studies, code and methods.
 
         `at` is as in `predict_prior`; by default, the moderators' means.
+
+        Examples:
+            >>> fit.report("bcg.html", {"latitude": 30}).name
+            'bcg.html'
         """
         from metaprior.report.page import write_report
 
         return write_report(self, path, at)
 
     def to_arviz(self, seed: int | None = 0) -> xr.DataTree:
-        """Draws of the hyperparameters and of each study's `theta`, for `az.loo` and the rest."""
+        """Draws of the hyperparameters and of each study's `theta`, for `az.loo` and the rest.
+
+        Examples:
+            >>> fit.to_arviz()["posterior"]["theta"].dims
+            ('chain', 'draw', 'study')
+        """
         from metaprior.prediction.datatree import datatree
 
-        return datatree(
-            self.posterior, self.model.provenance.sources.studies, np.random.default_rng(seed)
-        )
+        studies = self.provenance.sources.studies
+        return datatree(self.posterior, studies, np.random.default_rng(seed))
 
     def _parts(self) -> list[Part]:
         spec = self.model.spec

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from metaprior.checks import findings as wording
-from metaprior.checks.columns import candidates
-from metaprior.checks.exchangeability import Test, tested
-from metaprior.checks.findings import STUDY, Finding, percent
+from metaprior.checks.candidates import candidates
+from metaprior.checks.column_tests import ColumnTest, column_tests
+from metaprior.checks.findings import STUDY, Finding
 from metaprior.common.arguments import whole
-from metaprior.common.arrays import Floats, Integers
+from metaprior.common.arrays import Floats, Integers, read_only
 from metaprior.common.display import Displayed, Part
 from metaprior.common.errors import listed
+from metaprior.common.number_formats import percent
 from metaprior.formula.specification import Specification
 from metaprior.inference.locations import typical_row
 from metaprior.inference.reweighting.other_priors import mixtures
@@ -30,17 +31,21 @@ from metaprior.prediction.leave_out import (
     quickest,
 )
 
-FEW = 8
-"""With fewer independent units than this, the checks can miss much."""
-CHEAP_WORK = 1_500_000
-"""Rows times points times levels: about a second on one core."""
-CHEAP_SDS = 3
-"""With more SDs than this, a refit is slow, and many may be needed."""
+FEW = 8  # With fewer independent units than this, the checks can miss much.
+CHEAP_WORK = 1_500_000  # Rows times points times levels: about a second on one core.
+CHEAP_SDS = 3  # With more SDs than this, a refit is slow, and many may be needed.
+FITS_PER_CHECK = 5  # A fit is about a fifth of the work of a check.
+COLUMN_POINTS, READING_WORK = 20, 1000  # A column costs so many points, and so much to read.
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Check(Displayed):
-    """What `Fit.check` found. Print it for the findings and a summary."""
+    """What `Fit.check` found. Print it for the findings and a summary.
+
+    Examples:
+        >>> mp.Registry().model("eight-schools").fit().check().verdict
+        'The checks found nothing amiss: the studies look exchangeable.'
+    """
 
     spec: Specification
     findings: tuple[Finding, ...]
@@ -49,7 +54,7 @@ class Check(Displayed):
     """The columns that were not tested, and why."""
     held_out: Mapping[str, HeldOut]
     names: Mapping[str, Sequence[str]]
-    tests: Sequence[Test]
+    tests: Sequence[ColumnTest]
     prior: Floats
     """A typical new study's quantiles on the link scale, given all the rows."""
 
@@ -92,13 +97,18 @@ class Check(Displayed):
     @property
     def hints(self) -> dict[str, float]:
         """The columns that are no finding although their own p is under 0.05, with that p."""
-        return wording.hints(self.tests, self.findings)
+        found = wording.columns_found(self.findings)
+        least: dict[str, float] = {}
+        for test in sorted(self.tests, key=lambda test: test.p):
+            if test.p < wording.HINT_LEVEL and test.candidate.column not in found:
+                least.setdefault(test.candidate.column, test.p)
+        return least
 
     @property
     def verdict(self) -> str:
-        rough = any((held.method == ROUGH).any() for held in self.held_out.values())
+        """A sentence on what was found, and any on what limits it."""
         caveats = [wording.about_hints(self.hints)] if self.hints else []
-        if rough:
+        if any((held.method == ROUGH).any() for held in self.held_out.values()):
             caveats.append("Some studies could not be checked against the others.")
         if self.findings:
             return " ".join([f"The checks found {wording.in_brief(self.findings)}.", *caveats])
@@ -112,10 +122,16 @@ class Check(Displayed):
     def caution(self) -> str | None:
         """A sentence, if the studies or their groups are too few for the checks to show much."""
         level = min(self.names, key=lambda level: len(self.names[level]))
-        if not 1 < (count := len(self.names[level])) < FEW:
+        count = len(self.names[level])
+        if not 1 < count < FEW:
             return None
         units = "studies" if level == STUDY else f"groups by {level}"
         return f"With only {count} {units}, the checks can miss much."
+
+    @property
+    def tried(self) -> list[str]:
+        """The columns that were tested, the strongest first."""
+        return list(dict.fromkeys(test.candidate.column for test in self.tests))
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -127,7 +143,8 @@ class Check(Displayed):
         for level, held in self.held_out.items():
             names, (shift, width) = self.names[level], self._influence(held)
             top = int(np.argmax(np.nan_to_num(np.abs(shift) + np.abs(width - 1) / 2, nan=-1)))
-            if held.count and (rows := np.flatnonzero(held.codes == top).tolist()) not in said:
+            rows = np.flatnonzero(held.codes == top).tolist()
+            if held.count and rows not in said:
                 said.append(rows)
                 yield (
                     f"The most influential {level} is '{names[top]}': without it, the prior's 95% "
@@ -141,8 +158,8 @@ class Check(Displayed):
             ):
                 if which := [f"'{names[int(u)]}'" for u in np.flatnonzero(held.method == method)]:
                     yield f"{remark}: {level} {listed(which)}."
-        if tried := list(dict.fromkeys(test.candidate.column for test in self.tests)):
-            yield f"Tried as predictors: {listed(tried, 20)}."
+        if self.tried:
+            yield f"Tried as predictors: {listed(self.tried, 20)}."
         else:
             yield "No column could be tried as a predictor."
         if sum(finding.kind == "column" for finding in self.findings) > 1:
@@ -173,12 +190,9 @@ class Check(Displayed):
         return pd.DataFrame(columns, pd.Index(self.names[level], name=level))
 
     def _parts(self) -> list[Part]:
-        findings = [
-            f"{n}. {finding}".replace(" Try ", "\n   Try ")
-            for n, finding in enumerate(self.findings, 1)
-        ]
+        found = [f"{n}. {f}".replace(" Try ", "\n   Try ") for n, f in enumerate(self.findings, 1)]
         title = f"Check of {self.spec.formula.text}"
-        return [title, self.verdict, *findings, self.summary, "\n".join(self.notes)]
+        return [title, self.verdict, *found, self.summary, "\n".join(self.notes)]
 
 
 def is_cheap(fit: BaseFit) -> bool:
@@ -189,10 +203,9 @@ def is_cheap(fit: BaseFit) -> bool:
         return False
     work = spec.rows * posterior.weights.size * (len(spec.groups) + 1)
     if mixtures(spec):
-        # Every study is then refitted, and a fit is about a fifth of the work of a check.
-        work *= 1 + spec.rows // 5
-    # A column costs about twenty points, and a thousand more for being read.
-    return work + len(fit.model.data.columns) * (20 * spec.rows + 1000) <= CHEAP_WORK
+        work *= 1 + spec.rows // FITS_PER_CHECK  # Every study is then refitted.
+    work += len(fit.model.data.columns) * (COLUMN_POINTS * spec.rows + READING_WORK)
+    return work <= CHEAP_WORK
 
 
 def run_checks(
@@ -210,13 +223,13 @@ def run_checks(
         codes[level], names[level] = group.codes, group.labels()
     held = {level: leave_out(posterior, each, nuts_refits) for level, each in codes.items()}
 
-    tests = tested(posterior, found)
-    tried = sum(int(wording.own_tests(level, each).sum()) for level, each in held.items())
+    tests = column_tests(posterior, found)
+    tried = sum(int(wording.outlier_units(level, each).sum()) for level, each in held.items())
     for name in sorted({c.column for c in found} - {test.candidate.column for test in tests}):
         skipped[name] = "the studies cannot tell it from the formula's own terms"
     findings = list(wording.about_columns(spec, tests))
     for level, each in held.items():
         findings += wording.about_outliers(spec, level, each, names[level], tried)
         findings += wording.about_coverage(level, each, len(held))
-    prior = predict(posterior, typical_row(spec)).quantiles(REPORTED)[0]
+    prior = read_only(predict(posterior, typical_row(spec)).quantiles(REPORTED)[0])
     return Check(spec, tuple(findings), skipped, held, names, tests, prior)

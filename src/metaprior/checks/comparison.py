@@ -11,12 +11,7 @@ from metaprior.formula.specify import specify
 from metaprior.inference.methods import infer
 from metaprior.inference.posterior import Posterior
 from metaprior.prediction.fitted import BaseFit, BaseModel
-from metaprior.prediction.leave_out import (
-    ROUGH,
-    leave_out,
-    natural_scores,
-    quickest,
-)
+from metaprior.prediction.leave_out import ROUGH, leave_out, natural_scores, quickest
 from metaprior.tables.cell_checks import filled_levels
 
 type Contender = str | BaseModel | BaseFit
@@ -42,12 +37,16 @@ def compare(
         intervals; the `rows` that every model could predict, which alone are scored; and how many
         rows go unscored because this model's figures for them were too `rough`. A difference under
         two standard errors decides nothing.
+
+    Examples:
+        >>> table = mp.compare(["lm ~ 1", "log(lm) ~ (1|sea)"], mp.Registry().studies("herring-lm"))
+        >>> table["difference"].round().to_dict()
+        {'log(lm) ~ (1|sea)': 0.0, 'lm ~ 1': -42.0}
     """
     if not isinstance(models, Mapping | list | tuple) or len(models) < 2:
         raise MetapriorError("Give a list of two or more formulas, models or fits to compare.")
-    fitted = [
-        _fitted(m, data) for m in (models.values() if isinstance(models, Mapping) else models)
-    ]
+    contenders = models.values() if isinstance(models, Mapping) else models
+    fitted = [_fitted(contender, data) for contender in contenders]
     specs = [posterior.spec for posterior, _ in fitted]
     names = list(models) if isinstance(models, Mapping) else _names(specs)
     for name, spec in zip(names, specs, strict=True):
@@ -90,8 +89,8 @@ def _fitted(contender: Contender, data: pd.DataFrame | None) -> tuple[Posterior,
     if isinstance(contender, str):
         if data is None:
             raise MetapriorError("Formulas need their studies: mp.compare([...], data).")
-        spec = specify(contender, table := as_table(data), {})
-        return infer(spec, seed=0).posterior, table
+        table = as_table(data)
+        return infer(specify(contender, table, {}), seed=0).posterior, table
     if isinstance(contender, BaseModel):
         return infer(contender.spec, seed=0).posterior, contender.data
     if isinstance(contender, BaseFit):

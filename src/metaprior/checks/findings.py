@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from metaprior.checks.columns import LABELS, PRECISION
-from metaprior.checks.exchangeability import Test
+from metaprior.checks.candidates import LABELS, PRECISION
+from metaprior.checks.column_tests import ColumnTest
 from metaprior.common.errors import counted, listed
 from metaprior.common.number_formats import figure
 from metaprior.formula.specification import Specification
@@ -19,13 +19,18 @@ from metaprior.prediction.leave_out import HeldOut
 COLUMN_LEVEL, PRECISION_LEVEL, OUTLIER_LEVEL, COVERAGE_LEVEL = 0.025, 0.015, 0.012, 0.005
 HINT_LEVEL = 0.05
 """A reader would take a test below this, on its own, for a sign. No verdict may deny it."""
-MOST_NAMED = 5
+MOST_OUTLIERS = 5  # More would swamp the sentence.
 STUDY = "study"
 
 
 @dataclass(frozen=True)
 class Finding:
-    """A reason to doubt the prior. Print it for the sentences."""
+    """A reason to doubt the prior. Print it for the sentences.
+
+    Examples:
+        >>> mp.Registry().model("herring-lm").fit().check().findings[0].formula
+        'log(lm) ~ 1 + (1|series) + (1|sea)'
+    """
 
     kind: str
     """One of `column`, `precision`, `outlier` and `coverage`."""
@@ -41,44 +46,38 @@ class Finding:
         return self.message
 
 
-def about_columns(spec: Specification, tests: Sequence[Test]) -> Iterator[Finding]:
+def about_columns(spec: Specification, tests: Sequence[ColumnTest]) -> Iterator[Finding]:
     named = set()
     columns = {test.candidate.column for test in tests if test.candidate.kind != PRECISION}
     for test in tests:
-        candidate = test.candidate
-        level = PRECISION_LEVEL if candidate.kind == PRECISION else COLUMN_LEVEL
-        if test.adjusted >= level or candidate.column in named:
+        candidate, name = test.candidate, test.candidate.column
+        is_precision = candidate.kind == PRECISION
+        if test.adjusted >= (PRECISION_LEVEL if is_precision else COLUMN_LEVEL) or name in named:
             continue
-        named.add(candidate.column)
+        named.add(name)
         formula = f"{spec.formula.text} + {candidate.term}"
-        evidence = f"({p_text(test.adjusted)})"
-        if candidate.kind != PRECISION and len(columns) > 1:
-            evidence = f"({p_text(test.adjusted)}, allowing for {len(columns)} columns)"
-        fill = f"Fill in its {counted(candidate.blanks, 'blank')} and try"
-        advice = f"{fill if candidate.blanks else 'Try'} {formula}"
-        if candidate.kind == PRECISION:
+        evidence, advice = p_text(test.adjusted), f"Try {formula}"
+        if not is_precision and len(columns) > 1:
+            evidence += f", allowing for {len(columns)} columns"
+        if candidate.blanks:
+            advice = f"Fill in its {counted(candidate.blanks, 'blank')} and try {formula}"
+        if is_precision:
             message = (
                 f"Less precise studies report {'higher' if test.rising else 'lower'} results "
-                f"{evidence}, which hints at publication bias. {advice}, and predict for a very "
+                f"({evidence}), which hints at publication bias. {advice}, and predict for a very "
                 "precise study."
             )
         elif candidate.kind == LABELS:
-            message = f"Results differ by '{candidate.column}' {evidence}. {advice}"
+            message = f"Results differ by '{name}' ({evidence}). {advice}"
         else:
             verb = "rise" if test.rising else "fall"
-            message = f"Results {verb} with '{candidate.column}' {evidence}. {advice}"
-        kind = PRECISION if candidate.kind == PRECISION else "column"
-        yield Finding(kind, candidate.column, test.adjusted, message, formula)
+            message = f"Results {verb} with '{name}' ({evidence}). {advice}"
+        kind = PRECISION if is_precision else "column"
+        yield Finding(kind, name, test.adjusted, message, formula)
 
 
-def hints(tests: Sequence[Test], findings: Sequence[Finding]) -> dict[str, float]:
-    """Each column that is no finding although a test of it, taken alone, has a small p."""
-    found = {finding.subject for finding in findings if finding.kind in ("column", PRECISION)}
-    least: dict[str, float] = {}
-    for test in sorted(tests, key=lambda test: test.p):
-        if test.p < HINT_LEVEL and test.candidate.column not in found:
-            least.setdefault(test.candidate.column, test.p)
-    return least
+def columns_found(findings: Sequence[Finding]) -> list[str]:
+    return [finding.subject for finding in findings if finding.kind in ("column", PRECISION)]
 
 
 def about_hints(hinted: Mapping[str, float]) -> str:
@@ -86,7 +85,7 @@ def about_hints(hinted: Mapping[str, float]) -> str:
     return f"The results may depend on {listed(each, len(each))}, though chance could explain that."
 
 
-def own_tests(level: str, held: HeldOut) -> np.ndarray:
+def outlier_units(level: str, held: HeldOut) -> np.ndarray:
     """The units to test as outliers. A group of one row has been tested as a study."""
     return ~np.isnan(held.unit_tail) & ((np.bincount(held.codes) > 1) | (level == STUDY))
 
@@ -94,7 +93,7 @@ def own_tests(level: str, held: HeldOut) -> np.ndarray:
 def about_outliers(
     spec: Specification, level: str, held: HeldOut, names: Sequence[str], tried: int
 ) -> Iterator[Finding]:
-    adjusted = np.where(own_tests(level, held), held.unit_tail * tried, np.inf)
+    adjusted = np.where(outlier_units(level, held), held.unit_tail * tried, np.inf)
     found = [unit for unit in np.argsort(adjusted) if adjusted[unit] < OUTLIER_LEVEL]
     if not found:
         return
@@ -112,7 +111,7 @@ def about_outliers(
     message = (
         f"The others fail to predict {counted(len(found), *nouns)} "
         f"({p_text(adjusted[found[0]])}, allowing for {tried:,} tried): "
-        f"{listed(cases, MOST_NAMED)}. Check the figures and units. If they are right, {advice}."
+        f"{listed(cases, MOST_OUTLIERS)}. Check the figures and units. If they are right, {advice}."
     )
     yield Finding("outlier", level, float(adjusted[found[0]]), message)
 
@@ -134,17 +133,14 @@ def about_coverage(level: str, held: HeldOut, levels: int) -> Iterator[Finding]:
 def in_brief(findings: Sequence[Finding]) -> str:
     """To follow 'The checks found'."""
     kinds = {finding.kind for finding in findings}
-    columns = [finding.subject for finding in findings if finding.kind in ("column", PRECISION)]
-    parts = {
-        f"that the results depend on {listed(columns)}": bool(columns),
-        "outlying results": "outlier" in kinds,
-        "that the prior is too narrow": "coverage" in kinds,
-    }
-    return ", and ".join(part for part, found in parts.items() if found)
-
-
-def percent(change: float) -> str:
-    return f"{abs(change):.0%}" if abs(change) >= 0.01 else "under 1%"
+    columns, parts = columns_found(findings), []
+    if columns:
+        parts.append(f"that the results depend on {listed(columns)}")
+    if "outlier" in kinds:
+        parts.append("outlying results")
+    if "coverage" in kinds:
+        parts.append("that the prior is too narrow")
+    return ", and ".join(parts)
 
 
 def p_text(p: float) -> str:

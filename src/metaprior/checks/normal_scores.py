@@ -16,8 +16,7 @@ from metaprior.inference.posterior import Posterior
 from metaprior.prediction.forecasts import Forecasts, scored
 from metaprior.priors.distributions.families import NORMAL
 
-LEAST_TAIL = 1e-7
-"""A count's tail probability is computed to about this."""
+LEAST_TAIL = 1e-7  # A count's tail probability is computed to about this.
 
 
 def normal_data(posterior: Posterior) -> tuple[NormalData, Floats]:

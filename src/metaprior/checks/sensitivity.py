@@ -31,11 +31,22 @@ type Choices = Sequence[object] | Mapping[str, object]
 FITTED = "as fitted"
 SMALL, LARGE = 0.1, 0.25
 """Changes of a quantile, as shares of the 95% interval's width."""
+SD_CHOICES = {
+    "tight tau": ("HalfNormal", 0.75),
+    "broad tau": ("HalfNormal", 3.0),
+    "heavy-tailed tau": ("HalfCauchy", 1.0),
+}
+"""Each family's scale, as a multiple of an SD's median: about as far as analysts differ."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Sensitivity(Displayed):
-    """What `Fit.sensitivity` found. Print it for the verdict and the table."""
+    """What `Fit.sensitivity` found. Print it for the verdict and the table.
+
+    Examples:
+        >>> mp.Registry().model("eight-schools").fit().sensitivity().table.index.tolist()
+        ['as fitted', 'tight tau', 'broad tau', 'heavy-tailed tau', 'lower mean', 'higher mean']
+    """
 
     table: pd.DataFrame
     """A row for each choice: its priors, the new study's quantiles, and `change`, the largest
@@ -49,10 +60,13 @@ class Sensitivity(Displayed):
     def driver(self) -> Literal["data", "both", "prior"]:
         """What sets the result: "data" if every change is under 10%, "prior" from 25%."""
         change = self.table["change"].max()
-        return "data" if change < SMALL else "both" if change < LARGE else "prior"
+        if change < SMALL:
+            return "data"
+        return "both" if change < LARGE else "prior"
 
     @property
     def verdict(self) -> str:
+        """What drives the prior, and which choice moves it most."""
         name = self.table["change"].idxmax()
         change, low, high = self.table.loc[name, ["change", "2.5%", "97.5%"]]
         link = self.priors[FITTED].link
@@ -64,8 +78,7 @@ class Sensitivity(Displayed):
             )
         effect = (
             f"With '{name}' the 95% interval is {figure(low, high - low)} to "
-            f"{figure(high, high - low)}, a move of {change:.0%} of the fitted one's width"
-            f"{scale}."
+            f"{figure(high, high - low)}, a move of {change:.0%} of the fitted one's width{scale}."
         )
         if self.driver == "both":
             return f"The data and the model's priors both shape this prior. {effect}"
@@ -84,7 +97,9 @@ def try_priors(fit: BaseFit, priors: Choices | None = None, at: At = None) -> Se
     model, link = fit.model, fit.model.spec.link
     base = quickest(fit.posterior)
     results, texts, notes = {FITTED: prior_at(fit, at)}, [""], []
-    for name, choice in (_reasonable(fit) if priors is None else _named(priors)).items():
+    for name, choice in (
+        _reasonable_choices(fit) if priors is None else _named_choices(priors)
+    ).items():
         other = with_priors(model, {} if choice is None else _merged(model, choice))
         try:
             refit = _refitted(base, other)
@@ -102,7 +117,7 @@ def try_priors(fit: BaseFit, priors: Choices | None = None, at: At = None) -> Se
     return Sensitivity(table, results, described(model.spec, at), tuple(notes))
 
 
-def _reasonable(fit: BaseFit) -> dict[str, Choice | None]:
+def _reasonable_choices(fit: BaseFit) -> dict[str, Choice | None]:
     """Priors that another analyst might have chosen. None stands for the defaults."""
     spec, posterior = fit.model.spec, fit.posterior
     choices: dict[str, Choice | None] = {}
@@ -118,13 +133,10 @@ def _reasonable(fit: BaseFit) -> dict[str, Choice | None]:
         median = float(usual.ppf(0.5)) if usual and usual.proper else 0.0
         # No one would choose a prior that the studies contradict.
         scales[fitted.key or key] = max(median, float(sd_quantiles(posterior, key)[1]))
-    for name, family, factor in (
-        ("tight tau", "HalfNormal", 0.75),
-        ("broad tau", "HalfNormal", 3.0),
-        ("heavy-tailed tau", "HalfCauchy", 1.0),
-    ):
+    for name, (family, factor) in SD_CHOICES.items():
         priors = {key: f"{family}({factor * s:.2g})" for key, s in sorted(scales.items()) if s > 0}
-        choices |= {name: priors} if priors else {}
+        if priors:
+            choices[name] = priors
     return choices | dict(_other_means(fit))
 
 
@@ -147,47 +159,49 @@ def _other_means(fit: BaseFit) -> Iterator[tuple[str, Choice]]:
         yield name, {key: f"Normal({figure(centre, half)}, {half:.2g})"}
 
 
-def _named(priors: Choices) -> dict[str, Choice | None]:
+def _listed(value: object) -> Sequence[object]:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _named_choices(priors: Choices) -> dict[str, Choice | None]:
     """From a list of choices, a dict of named choices, or a dict of lists by prior's key."""
-    pairs: list[tuple[str | None, object]] = []
-    if isinstance(priors, Mapping):
-        if priors and not any(isinstance(v, Mapping | list | tuple) for v in priors.values()):
-            pairs.append((None, priors))
-        else:
-            for key, value in priors.items():
-                values = value if isinstance(value, list | tuple) else [value]
-                pairs += [(key, v) if isinstance(v, Mapping) else (None, {key: v}) for v in values]
+    pairs: list[tuple[str | None, object]]
+    if not isinstance(priors, Mapping):
+        pairs = [(None, each) for each in _listed(priors)]
+    elif priors and not any(isinstance(v, Mapping | list | tuple) for v in priors.values()):
+        pairs = [(None, priors)]
     else:
-        pairs = [
-            (None, each) for each in (priors if isinstance(priors, list | tuple) else [priors])
-        ]
+        each = [(key, value) for key, values in priors.items() for value in _listed(values)]
+        pairs = [(key, v) if isinstance(v, Mapping) else (None, {key: v}) for key, v in each]
     choices: dict[str, Choice | None] = {}
     for name, value in pairs:
         choice = value if isinstance(value, Mapping) else {"tau": value}
-        texts = (
-            f"{k}: {text.described(v.distribution) if isinstance(v, Prior) else v}"
-            for k, v in choice.items()
-        )
-        label = str(name or "; ".join(texts))
-        choices[f"{label} ({len(choices) + 1})" if label in (*choices, FITTED) else label] = choice
+        label = str(name or "; ".join(f"{key}: {_as_text(prior)}" for key, prior in choice.items()))
+        if label in (*choices, FITTED):
+            label += f" ({len(choices) + 1})"
+        choices[label] = choice
     if not choices:
         raise MetapriorError("Give some priors to try, such as ['HalfNormal(0.5)'] for tau.")
     return choices
 
 
+def _as_text(prior: object) -> str:
+    return text.described(prior.distribution) if isinstance(prior, Prior) else str(prior)
+
+
 def _merged(model: BaseModel, choice: Choice) -> Choice:
     """The user's own priors, less those that the choice replaces under any of their names."""
-    spec, replaced = model.spec, set(map(_plain, choice))
+    spec, replaced = model.spec, set(map(_bare_key, choice))
     same = {"tau", *(term.key for term in spec.row_terms)}
-    replaced |= same if replaced & same else set()
-    replaced |= {
-        c for c, t in zip(spec.design.columns, spec.design.terms, strict=True) if t in choice
-    }
-    kept = {key: value for key, value in model.priors.items() if _plain(key) not in replaced}
+    if replaced & same:
+        replaced |= same
+    terms = zip(spec.design.columns, spec.design.terms, strict=True)
+    replaced |= {column for column, term in terms if term in choice}
+    kept = {key: value for key, value in model.priors.items() if _bare_key(key) not in replaced}
     return kept | dict(choice)
 
 
-def _plain(key: str) -> str:
+def _bare_key(key: str) -> str:
     return str(key).removeprefix("centred ").removeprefix("standardised ")
 
 

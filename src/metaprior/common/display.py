@@ -7,6 +7,8 @@ from html import escape
 
 import pandas as pd
 
+from metaprior.common.number_formats import table_figure
+
 
 @dataclass(frozen=True)
 class Lines:
@@ -35,13 +37,9 @@ class Displayed:
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
 
-def _number(value: float) -> str:
-    return f"{value:.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
-
-
 def _text(part: Part) -> str:
     if isinstance(part, pd.DataFrame):
-        return part.to_string(float_format=_number)
+        return part.to_string(float_format=table_figure)
     if isinstance(part, Lines):
         return "\n".join([part.heading, *(f"  {line}" for line in part.lines)])
     return "\n".join(
@@ -52,9 +50,9 @@ def _text(part: Part) -> str:
 
 def _html(part: Part) -> str:
     if isinstance(part, pd.DataFrame):
-        return part.to_html(float_format=_number, border=0)
+        return part.to_html(float_format=table_figure, border=0)
     if isinstance(part, Lines):
-        return f"<p>{escape(part.heading)}</p><pre>{escape(chr(10).join(part.lines))}</pre>"
+        return f"<p>{escape(part.heading)}</p><pre>{escape('\n'.join(part.lines))}</pre>"
     return f"<p>{_broken(part)}</p>"
 
 

@@ -2,8 +2,8 @@
 
 from metaprior.plots.densities import prior, tau, update
 from metaprior.plots.diagnostics import calibration, sensitivity
+from metaprior.plots.forest_plot import forest
 from metaprior.plots.graph import layers
 from metaprior.plots.regression import moderator
-from metaprior.plots.studies import forest
 
 __all__ = ["calibration", "forest", "layers", "moderator", "prior", "sensitivity", "tau", "update"]

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError, counted, suggestion
 from metaprior.common.number_formats import figure
+from metaprior.formula.specification import Specification
 from metaprior.plots import canvas
 from metaprior.plots.canvas import DATA, FITTED, INK, PRIOR
 from metaprior.prediction.fitted import BaseFit
@@ -18,7 +19,10 @@ from metaprior.priors.operations.approximation import conjugate_shape
 from metaprior.priors.operations.likelihoods import likelihood_of
 from metaprior.priors.prior import Prior
 
-POINTS = 400
+POINTS = 400  # Along a curve: about one for each pixel.
+COMPONENTS = 3  # A mixture of so many is close to most priors, and short enough to paste.
+LIKELIHOOD_REACH = 2.5  # In its SDs: the axis holds about 99% of a likelihood.
+EVEN_WINDOW, RAGGED_WINDOW = 0.02, 0.6  # In quartile ranges: draws need smoothing, a grid little.
 
 
 def prior(
@@ -28,25 +32,24 @@ def prior(
 
     By default these are the best single distribution and the best mixture of three, in the
     conjugate family. Pass a list of priors to choose others, or `[]` for none.
+
+    Examples:
+        >>> mp.plots.prior(mp.Prior("Normal(5, 1)")).get_legend_handles_labels()[1]
+        ['prior, median 5.00', '95%: 3.04 to 6.96']
     """
     if not isinstance(prior, Prior):
         raise MetapriorError("Pass an mp.Prior, such as fit.predict_prior().")
     if approximations is None:
         family = conjugate_shape(prior).name
-        counts = (1, 3) if prior.distribution.size > 3 else ()
+        counts = (1, COMPONENTS) if prior.distribution.size > COMPONENTS else ()
         approximations = [prior.approximate(family, count) for count in counts]
     ax = canvas.axes(ax)
     x, on = _axis(ax, prior, _bulk(prior))
     low, median, high = prior.ppf([0.025, 0.5, 0.975])
-    ends = " to ".join(figure(end, high - low) for end in (low, high))
-    inside = np.concatenate([[low], x[(x > low) & (x < high)], [high]])
-    density = _density(prior, x, on)
-    ax.plot(
-        x, density, color=PRIOR, linewidth=2, label=f"prior, median {figure(median, high - low)}"
-    )
-    ax.fill_between(
-        inside, _density(prior, inside, on), color=PRIOR, alpha=0.15, lw=0, label=f"95%: {ends}"
-    )
+    low_text, median_text, high_text = (figure(q, high - low) for q in (low, median, high))
+    ax.plot(x, _density(prior, x, on), color=PRIOR, lw=2, label=f"prior, median {median_text}")
+    inside, ends = np.r_[low, x[(x > low) & (x < high)], high], f"95%: {low_text} to {high_text}"
+    ax.fill_between(inside, _density(prior, inside, on), color=PRIOR, alpha=0.15, lw=0, label=ends)
     for other, colour, dashes in zip(approximations, cycle(canvas.OTHERS), cycle(("--", ":"))):
         short = other.distribution
         name = counted(short.size, f"{short.parts[0].name} component")
@@ -55,12 +58,17 @@ def prior(
 
 
 def update(prior: Prior, *, ax: Axes | None = None, **data: float) -> Axes:
-    """Prior, likelihood and posterior, for new data given as to `Prior.update`."""
+    """Prior, likelihood and posterior, for new data given as to `Prior.update`.
+
+    Examples:
+        >>> mp.plots.update(mp.Prior("Beta(4, 12)"), events=9, n=20).get_legend_handles_labels()[1]
+        ['prior', 'likelihood, scaled to area 1', 'posterior']
+    """
     posterior, likelihood = prior.update(**data), likelihood_of(prior, data)
     link = link_named(prior.link)
     work = prior.distribution.working_scale if "events" in data else link
     centre, width = likelihood.landmarks(work)
-    own = work.inverse(centre + 2.5 * width * np.array([[-1.0], [1.0]])).ravel()
+    own = work.inverse(centre + LIKELIHOOD_REACH * width * np.array([[-1.0], [1.0]])).ravel()
     ax = canvas.axes(ax)
     x, on = _axis(ax, prior, _bulk(prior), _bulk(posterior), own)
     before, after = _density(prior, x, on), _density(posterior, x, on)
@@ -79,6 +87,10 @@ def tau(fit: BaseFit, key: str = "tau", *, ax: Axes | None = None) -> Axes:
     """The prior and the posterior of `tau`, or of another SD such as `tau_series`.
 
     Where the two curves nearly match, the studies have said little about that SD.
+
+    Examples:
+        >>> mp.plots.tau(mp.Registry().model("herring-lm").fit(), "tau_series").get_xlabel()
+        'tau_series: SD between groups by series (in log units)'
     """
     spec = fit.model.spec
     key = "tau" if key in (term.key for term in spec.row_terms) else key
@@ -106,18 +118,18 @@ def tau(fit: BaseFit, key: str = "tau", *, ax: Axes | None = None) -> Axes:
             top = max(top, min(curve.max(), 2 * top))
         ax.set(xlim=(0, x[-1]), ylim=(0, 1.06 * top))
     units = fit.provenance.units if spec.link is IDENTITY else f"in {spec.link.name} units"
-    canvas.label(ax, f"{key}: {_meaning(fit, key)}" + (f" ({units})" if units else ""), "density")
+    canvas.label(ax, f"{key}: {_meaning(spec, key)}" + (f" ({units})" if units else ""), "density")
     return _finished(ax, columns=1)
 
 
-def _meaning(fit: BaseFit, key: str) -> str:
-    groups = fit.model.spec.groups
+def _meaning(spec: Specification, key: str) -> str:
     if key == "sigma":
         return "SD behind the missing errors"
     if key == "tau":
-        return "SD between studies" + " within a group" * bool(groups)
+        return "SD between studies within a group" if spec.groups else "SD between studies"
     slope, _, level = key.removeprefix("tau_").rpartition("|")
-    return f"SD {f'of the slope of {slope} ' * bool(slope)}between groups by {level}"
+    what = f"SD of the slope of {slope}" if slope else "SD"
+    return f"{what} between groups by {level}"
 
 
 def _sd_density(fit: BaseFit, key: str, end: float) -> tuple[Floats, Floats]:
@@ -125,9 +137,9 @@ def _sd_density(fit: BaseFit, key: str, end: float) -> tuple[Floats, Floats]:
     values, weights = fit.posterior.nodes.marginal(fit.posterior, key)
     below = np.cumsum(weights) - weights / 2
     x = np.linspace(0, end, POINTS + 1)[1:]
-    ragged = not fit.posterior.nodes.regular
+    window = EVEN_WINDOW if fit.posterior.nodes.regular else RAGGED_WINDOW
     spread = np.diff(np.interp([0.25, 0.75], below, values))[0]
-    steps = np.linspace(0.25, 1, 4)[:, None] * spread * (0.6 if ragged else 0.02)
+    steps = np.linspace(0.25, 1, 4)[:, None] * spread * window
     low, high = np.maximum(x - steps, 0), x + steps
     mass = np.interp(high, values, below) - np.interp(low, values, below, left=0)
     return x, mass.sum(axis=0) / (high - low).sum(axis=0)
@@ -143,7 +155,7 @@ def _bulk(prior: Prior) -> Floats:
 
 def _axis(ax: Axes, prior: Prior, *ranges: Floats) -> tuple[Floats, Link]:
     """Points that resolve each range, and the scale on which the axis is even."""
-    ends = np.clip(ranges, -1e100, 1e100)
+    ends = np.clip(ranges, -canvas.FARTHEST, canvas.FARTHEST)
     low, high = float(ends.min()), float(ends.max())
     on = LOG if canvas.wants_log(link_named(prior.link), low, high) else IDENTITY
     if on is LOG:

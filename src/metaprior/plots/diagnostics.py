@@ -1,5 +1,7 @@
 """Pictures of the checks: calibration, and the prior under other assumptions."""
 
+from itertools import chain, cycle
+
 import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
@@ -17,15 +19,18 @@ def calibration(check: Check | BaseFit, *, ax: Axes | None = None) -> Axes:
     """How often intervals of each width held the study, or the group, that was left out.
 
     A curve far below the grey band means that the prior is too narrow; one above it, too wide.
+
+    Examples:
+        >>> mp.plots.calibration(mp.Registry().model("bcg").fit()).lines[0].get_label()
+        'each study left out (13)'
     """
     check = check if isinstance(check, Check) else run_checks(check)
     ax, levels = canvas.axes(ax), np.linspace(0, 1, 201)
     scored = {name: held for name, held in check.held_out.items() if held.count}
-    for (name, held), colour in zip(
-        scored.items(), (FITTED, PRIOR, *canvas.OTHERS[1:] * 9), strict=False
-    ):
+    colours = chain([FITTED, PRIOR], cycle(canvas.OTHERS[1:]))
+    for name, held in scored.items():
         label = f"each {canvas.shortened(name, 20)} left out ({held.count:,})"
-        ax.plot(levels, held.coverage(levels), color=colour, linewidth=1.8, label=label)
+        ax.plot(levels, held.coverage(levels), color=next(colours), linewidth=1.8, label=label)
     if scored:
         count = next(iter(scored.values())).count
         inner = np.clip(levels, 1e-9, 1 - 1e-9)
@@ -45,7 +50,12 @@ def calibration(check: Check | BaseFit, *, ax: Axes | None = None) -> Axes:
 
 
 def sensitivity(sensitivity: Sensitivity | BaseFit, *, ax: Axes | None = None) -> Axes:
-    """The new study's median and 95% interval under each choice of priors."""
+    """The new study's median and 95% interval under each choice of priors.
+
+    Examples:
+        >>> mp.plots.sensitivity(mp.Registry().model("bcg").fit()).get_yticklabels()[0].get_text()
+        'as fitted'
+    """
     result = sensitivity if isinstance(sensitivity, Sensitivity) else try_priors(sensitivity)
     low, median, high = result.table[["2.5%", "50%", "97.5%"]].to_numpy().T
     ax, places = canvas.axes(ax, sensitivity_size(result)), np.arange(len(low))

@@ -12,8 +12,10 @@ from metaprior.plots import canvas
 from metaprior.plots.canvas import DATA, FITTED, INK, PRIOR
 from metaprior.prediction.fitted import BaseFit, BaseModel
 
-HYPER, EFFECTS, TRUE, SEEN = 0.88, 0.6, 0.38, 0.09
-LEFT = 0.06
+HYPER, EFFECTS, TRUE, SEEN = 0.88, 0.6, 0.38, 0.09  # The heights of the rows of boxes.
+BANDS = {"Data": (0, 0.2), "Parameters": (0.22, 0.72), "Hyper-\nparameters": (0.74, 1)}
+LEFT = 0.06  # Room for the bands' names.
+LETTERS, ROOMY = 76, 3  # The letters that fit across, and the boxes whose priors fit on one line.
 LAYERS_SIZE = (6.4, 4.2)
 
 
@@ -26,30 +28,33 @@ class Box(NamedTuple):
 
 
 def layers(model: BaseModel | BaseFit, *, ax: Axes | None = None) -> Axes:
-    """Hyperparameters with their priors, the true values that they govern, and the data."""
+    """Hyperparameters with their priors, the true values that they govern, and the data.
+
+    Examples:
+        >>> mp.plots.layers(mp.Registry().model("bcg")).texts[3].get_text().splitlines()
+        ['theta[i]', 'true values of 13 studies']
+    """
     spec = model.model.spec if isinstance(model, BaseFit) else model.spec
     ax = canvas.axes(ax, LAYERS_SIZE)
     ax.set(xlim=(0, 1), ylim=(0, 1))
     ax.set_axis_off()
-    for name, low, high in (
-        ("Data", 0, 0.2),
-        ("Parameters", 0.22, 0.72),
-        ("Hyper-\nparameters", 0.74, 1),
-    ):
+    for name, (low, high) in BANDS.items():
         ax.axhspan(low, high, color="#f3f3f3", linewidth=0, zorder=0)
         ax.text(0.03, (low + high) / 2, name, rotation=90, ha="center", va="center", size="small")
 
     studies = counted(spec.rows, "study", "studies")
     true = _node(ax, 0.45, TRUE, f"theta[i]\ntrue values of {studies}", FITTED)
     new = _node(ax, 0.81, TRUE, "the prior: a new\nstudy's true value", PRIOR)
-    seen = _node(ax, 0.45, SEEN, _data(spec), DATA, face="#dddddd")
+    column = canvas.shortened(spec.response.column or "y", 30)
+    seen = _node(ax, 0.45, SEEN, f"{column}[i]\n{spec.response.label}", DATA, face="#dddddd")
     _arrow(ax, true, seen, INK)
 
     boxes = _boxes(spec)
     places = LEFT + (1 - LEFT) * (np.arange(len(boxes)) + 0.5) / len(boxes)
     for x, box in zip(places, boxes, strict=True):
-        lines = [box.name, *box.prior.replace("(", "\n(", len(boxes) > 3).split("\n")]
-        text = "\n".join(canvas.shortened(line, 76 // len(boxes)) for line in lines)
+        prior = box.prior.replace("(", "\n(", 1) if len(boxes) > ROOMY else box.prior
+        lines = [box.name, *prior.split("\n")]
+        text = "\n".join(canvas.shortened(line, LETTERS // len(boxes)) for line in lines)
         source = last = _node(ax, x, HYPER, text, INK)
         if box.name == "sigma":
             _arrow(ax, source, seen, INK, "angle,angleA=90,angleB=0,rad=8")
@@ -74,12 +79,6 @@ def _boxes(spec: Specification) -> list[Box]:
     if len(terms) > (2 if len(groups + sigma) < 2 else 1):
         terms = [Box(counted(len(spec.coefficients), "coefficient"), ", ".join(priors))]
     return [*sigma, *groups, *terms, Box("tau", spec.sds["tau"].text())]
-
-
-def _data(spec: Specification) -> str:
-    response = spec.response
-    name = canvas.shortened(response.column or "y", 30)
-    return f"{name}[i]\n{response.label}"
 
 
 def _node(ax: Axes, x: float, y: float, text: str, colour: str, face: str = "white") -> Text:

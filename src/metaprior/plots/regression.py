@@ -15,6 +15,10 @@ from metaprior.prediction.new_rows import one_row, read_new_rows
 from metaprior.prediction.new_study import At, moderators
 from metaprior.tables.labels import folded, matching_columns
 
+GOLDEN = 0.618  # Multiples of it spread evenly, so that equal values do not hide each other.
+MOST_TICKS, ROOM = 30, 50  # The levels that the axis can name, and the letters that fit unturned.
+LIGHTEST, HEAVIEST = 0.15, 6  # Beside a typical point, none vanishes or hides the rest.
+
 
 def moderator(
     fit: BaseFit, name: str | None = None, at: At = None, *, ax: Axes | None = None
@@ -23,10 +27,14 @@ def moderator(
 
     A study's area grows with its precision. Other moderators are held at their values in `at`,
     or else at their mean or their commonest level.
+
+    Examples:
+        >>> model = mp.Registry().model("bcg", formula="est(log_rr, se) ~ latitude")
+        >>> mp.plots.moderator(model.fit()).get_xlabel()
+        'latitude'
     """
     spec = fit.model.spec
-    columns = _columns(spec)
-    name = _chosen(spec, name)
+    columns, name = moderators(spec), _chosen(spec, name)
     values = columns.pop(name)
     numeric = values.dtype == float
     given = {folded(key): value for key, value in (at or {}).items() if folded(key) != folded(name)}
@@ -37,8 +45,7 @@ def moderator(
     else:
         x, along = pd.factorize(values, sort=True)
         places = np.arange(len(along), dtype=float)
-        # An even spread of offsets, so that equal values do not hide each other.
-        x = x + 0.12 + 0.25 * (np.arange(len(x)) * 0.618 % 1)
+        x = x + 0.12 + 0.25 * (np.arange(len(x)) * GOLDEN % 1)
     one_row(spec, held | {name: along[0]})  # refuses what the formula does not use
     targets = read_new_rows(spec, pd.DataFrame({name: along, **held}))
     mean, new = (
@@ -51,34 +58,26 @@ def moderator(
     least, most = float(shown[shown > spec.link.support[0]].min()), float(shown.max())
     low = least if canvas.wants_log(spec.link, least, most) else float(shown.min())
     canvas.span(ax, "y", spec.link, low, most)
-    (_bands if numeric else _bars)(ax, places, mean, new)
-    if not numeric:
+    if numeric:
+        _bands(ax, places, mean, new)
+    else:
+        _bars(ax, places, mean, new)
         names = [canvas.shortened(level, 20) for level in along]
-        step = 1 + len(names) // 30
-        ax.set_xticks(places[::step], names[::step], parse_math=False, fontsize="small")
-        for tick in ax.get_xticklabels() if len("".join(names)) > 50 else ():
-            tick.set(rotation=45, horizontalalignment="right")
+        step = 1 + len(names) // MOST_TICKS
+        turn = {"rotation": 45, "ha": "right"} if len("".join(names)) > ROOM else {}
+        ax.set_xticks(places[::step], names[::step], parse_math=False, fontsize="small", **turn)
         ax.set_xlim(-0.5, len(names) - 0.4)
     _points(ax, spec, x, np.maximum(y, ax.get_ylim()[0]))
-    others = ", ".join(
-        f"{k} = {f'{v:.4g}' if isinstance(v, float) else v}" for k, v in held.items()
-    )
-    canvas.label(
-        ax,
-        name + (f"\nbands at {canvas.shortened(others, 70)}" if held else ""),
-        canvas.quantity_label(fit.provenance.quantity, fit.provenance.units),
-    )
+    others = [f"{k} = {v:.4g}" if isinstance(v, float) else f"{k} = {v}" for k, v in held.items()]
+    if others:
+        name += f"\nbands at {canvas.shortened(', '.join(others), 70)}"
+    canvas.label(ax, name, canvas.quantity_label(fit.provenance.quantity, fit.provenance.units))
     canvas.legend(ax)
     return ax
 
 
-def _columns(spec: Specification) -> dict[str, pd.Series]:
-    designs = [spec.design, *(group.slope.design for group in spec.groups if group.slope)]
-    return {name: pd.Series(v) for design in designs for name, v in design.variables.items()}
-
-
 def _chosen(spec: Specification, name: str | None) -> str:
-    names = moderators(spec)
+    names = list(moderators(spec))
     if not names:
         raise MetapriorError(f"The formula {spec.formula.text!r} has no moderator to plot.")
     if name is None:
@@ -109,16 +108,7 @@ def _bars(ax: Axes, x: Floats, mean: Floats, new: Floats) -> None:
 def _points(ax: Axes, spec: Specification, x: Floats, y: Floats) -> None:
     variance, many = spec.response.variance, spec.rows > canvas.MANY
     typical = np.median(variance[variance > 0]) if variance.any() else 1.0
-    weight = np.clip(typical / np.where(variance > 0, variance, typical), 0.15, 6)
-    ax.scatter(
-        x,
-        y,
-        np.clip(2000 / spec.rows, 2, 28) * weight,
-        color=DATA,
-        alpha=0.4 if many else 0.7,
-        linewidths=0,
-        zorder=3,
-        clip_on=False,
-        rasterized=many,
-    )
+    weight = np.clip(typical / np.where(variance > 0, variance, typical), LIGHTEST, HEAVIEST)
+    areas, alpha = np.clip(2000 / spec.rows, 2, 28) * weight, 0.4 if many else 0.7
+    ax.scatter(x, y, areas, color=DATA, alpha=alpha, lw=0, zorder=3, clip_on=False, rasterized=many)
     ax.plot([], [], "o", color=DATA, markersize=5, label="studies")

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+import pandas as pd
+
 from metaprior.formula.specification import Specification
 from metaprior.inference.locations import Locations, typical_row
 from metaprior.inference.true_value import predict
@@ -14,13 +16,13 @@ from metaprior.priors.prior import Prior
 type At = Mapping[str, object] | None
 
 
-def moderators(spec: Specification) -> list[str]:
-    """The columns that a new study must give."""
-    slopes = [name for g in spec.groups if g.slope for name in g.slope.design.variables]
-    return list(dict.fromkeys([*spec.design.variables, *slopes]))
+def moderators(spec: Specification) -> dict[str, pd.Series]:
+    """The columns that a new study must give, with the past studies' values."""
+    designs = [spec.design, *(group.slope.design for group in spec.groups if group.slope)]
+    return {name: pd.Series(v) for design in designs for name, v in design.variables.items()}
 
 
-def target_at(spec: Specification, at: At) -> Locations:
+def location_at(spec: Specification, at: At) -> Locations:
     """Without `at`, a study in new groups at the moderators' means."""
     return typical_row(spec) if at is None or at == {} else one_row(spec, at)
 
@@ -35,7 +37,7 @@ def described(spec: Specification, at: At) -> str:
 
 def prior_at(fit: BaseFit, at: At) -> Prior:
     spec, provenance = fit.model.spec, fit.provenance
-    location = target_at(spec, at)
+    location = location_at(spec, at)
     if not at and moderators(spec):
         note = f"This prior is for a study {described(spec, at)}; other values give other priors."
         provenance = replace(provenance, notes=(*provenance.notes, note))

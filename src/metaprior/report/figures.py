@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from io import StringIO
-from typing import NamedTuple
 
 import matplotlib.style
 from markupsafe import Markup
@@ -15,20 +14,17 @@ from metaprior.checks.check import Check
 from metaprior.checks.sensitivity import Sensitivity
 from metaprior.plots.canvas import SIZE
 from metaprior.plots.diagnostics import sensitivity_size
+from metaprior.plots.forest_plot import MOST_NAMED, forest_size
 from metaprior.plots.graph import LAYERS_SIZE
-from metaprior.plots.studies import MOST_NAMED, forest_size
 from metaprior.prediction.fitted import BaseFit
 from metaprior.prediction.new_study import At, moderators
 from metaprior.priors.prior import Prior
 
-MOST_MODERATORS = 4
+MOST_MODERATORS = 4  # More plots than this would bury the rest of the page.
 # Text stays text, so that the browser's fonts draw any script; the salt makes files reproducible.
 STYLE = ("default", {"svg.fonttype": "none", "font.size": 11, "svg.hashsalt": "metaprior"})
 
-
-class Picture(NamedTuple):
-    caption: str
-    svg: Markup
+type Picture = tuple[str, Markup]  # A caption and its SVG.
 
 
 def pictures(
@@ -40,19 +36,16 @@ def pictures(
         "to it.",
         partial(plots.prior, prior),
     )
-    yield _drawn(
+    caption = (
         "The studies, with 95% intervals. The prior is wider than the pooled mean because a new "
         "study differs from that mean, as these studies do."
-        + " Dotted rules set off groups."
-        * (bool(spec.groups) and spec.rows <= MOST_NAMED),
-        partial(plots.forest, fit, at),
-        forest_size(spec.rows),
     )
-    for name in moderators(spec)[:MOST_MODERATORS]:
-        yield _drawn(
-            f"The studies against {name}. Larger points are more precise.",
-            partial(plots.moderator, fit, name, at),
-        )
+    if spec.groups and spec.rows <= MOST_NAMED:
+        caption += " Dotted rules set off groups."
+    yield _drawn(caption, partial(plots.forest, fit, at), forest_size(spec.rows))
+    for name in list(moderators(spec))[:MOST_MODERATORS]:
+        caption = f"The studies against {name}. Larger points are more precise."
+        yield _drawn(caption, partial(plots.moderator, fit, name, at))
     for key in sorted(spec.sds, key=lambda key: key != "tau"):
         yield _drawn(
             f"What the studies say of {key}. The more the posterior departs from the prior, the "
@@ -65,11 +58,8 @@ def pictures(
         "means that the prior is too narrow; one above it, too wide.",
         partial(plots.calibration, check),
     )
-    yield _drawn(
-        "The new study's median and 95% interval under other priors for the hyperparameters.",
-        partial(plots.sensitivity, sensitivity),
-        sensitivity_size(sensitivity),
-    )
+    caption = "The new study's median and 95% interval under other priors for the hyperparameters."
+    yield _drawn(caption, partial(plots.sensitivity, sensitivity), sensitivity_size(sensitivity))
     yield _drawn("The model's three layers.", partial(plots.layers, fit), LAYERS_SIZE)
 
 
@@ -82,4 +72,4 @@ def _drawn(caption: str, draw: Callable[..., object], size: tuple[float, float] 
         figure.savefig(file, format="svg", dpi=150, metadata=unstamped)
         svg = file.getvalue()
     # Matplotlib has escaped the labels.
-    return Picture(caption, Markup(svg[svg.index("<svg") :]))
+    return caption, Markup(svg[svg.index("<svg") :])

@@ -15,7 +15,7 @@ from metaprior.formula import description
 from metaprior.prediction.fitted import BaseFit
 from metaprior.prediction.new_study import At, described, prior_at
 from metaprior.priors.prior import Prior
-from metaprior.report import tables, wording
+from metaprior.report import tabulation, wording
 from metaprior.report.figures import pictures
 
 
@@ -23,25 +23,16 @@ def write_report(
     fit: BaseFit,
     path: str | PathLike[str],
     at: At,
-    prior: Prior | None = None,
+    labelled: Prior | None = None,
     columns: Sequence[str] | None = None,
 ) -> Path:
-    """`prior` stands in for the fit's own at `at`, with its labels; `columns` go to the check."""
+    """`labelled` stands in for the fit's own prior at `at`; `columns` go to the check."""
     if Path(path).suffix.lower() not in (".html", ".htm"):
         raise MetapriorError(f"A report is a web page, so end its name in .html, unlike {path}.")
     files.require_writable(path, files.REPORT)
-    return files.write(path, page(fit, at, prior, columns), files.REPORT)
-
-
-def page(
-    fit: BaseFit, at: At, labelled: Prior | None = None, columns: Sequence[str] | None = None
-) -> str:
     spec, prior = fit.model.spec, labelled or prior_at(fit, at)
-    check, sensitivity, where = (
-        run_checks(fit, columns),
-        try_priors(fit, at=at),
-        described(spec, at),
-    )
+    check, sensitivity = run_checks(fit, columns), try_priors(fit, at=at)
+    where = described(spec, at)
     title = f"Prior for {prior.quantity or 'the value'} in a new study"
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("metaprior.report", ""),
@@ -50,7 +41,7 @@ def page(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return environment.get_template("report.html").render(
+    page = environment.get_template("report.html").render(
         title=title if labelled else f"{title} {where}".strip(),
         prior=prior,
         median=wording.amount(prior, prior.median()),
@@ -61,14 +52,15 @@ def page(
         check=check,
         sensitivity=sensitivity,
         pictures=list(pictures(fit, at, prior, check, sensitivity)),
-        coverage=tables.coverage(check),
-        columns=tables.columns(check),
-        choices=tables.choices(sensitivity),
-        studies=tables.studies(fit, check),
-        hyperparameters=tables.hyperparameters(fit),
+        coverage=tabulation.coverage(check),
+        columns=tabulation.columns(check),
+        choices=tabulation.choices(sensitivity),
+        studies=tabulation.studies(fit, check),
+        hyperparameters=tabulation.hyperparameters(fit),
         code=wording.code(spec, prior),
         methods=wording.methods(fit, where, prior, check, sensitivity),
         layers=description.layers(spec),
         engine=fit.engine,
         version=__version__,
     )
+    return files.write(path, page, files.REPORT)

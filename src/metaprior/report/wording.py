@@ -6,10 +6,10 @@ import numpy as np
 
 from metaprior import __version__
 from metaprior.checks.check import Check
-from metaprior.checks.findings import HINT_LEVEL, STUDY, about_hints, in_brief, percent
+from metaprior.checks.findings import HINT_LEVEL, STUDY, about_hints, in_brief
 from metaprior.checks.sensitivity import Sensitivity
 from metaprior.common.errors import counted, listed
-from metaprior.common.number_formats import figure
+from metaprior.common.number_formats import figure, percent
 from metaprior.formula import description
 from metaprior.formula.data_scale import STUDENT_NU
 from metaprior.formula.specification import Specification
@@ -20,6 +20,8 @@ from metaprior.priors.distributions.links import IDENTITY
 from metaprior.priors.exports.shortening import for_export
 from metaprior.priors.exports.writing import heading
 from metaprior.priors.prior import Prior
+
+DIGITS, ALL_DIGITS = 6, 17  # In code: for a prior near 0, and all that a float has.
 
 
 def interval(prior: Prior, level: float) -> str:
@@ -43,21 +45,23 @@ def methods(fit: BaseFit, where: str, prior: Prior, check: Check, sensitivity: S
         f"{counted(spec.rows, 'earlier result')}, with a Bayesian hierarchical model "
         f"({spec.formula.text}) in which the studies' true values vary {shape}{scale}.",
         spec.response.methods,
-        *[f"The table had {description.pooled(spec)}."] * bool(spec.groups),
+    ]
+    if spec.groups:
+        sentences.append(f"The table had {description.pooled(spec)}.")
+    target = f"a new study's true value {where}".strip()
+    sentences += [
         f"The priors were {listed(priors, 12)}.",
         f"We fitted the model by {engine} in metaprior {__version__}, and took as our prior the "
-        f"posterior predictive distribution of a new study's true value"
-        f"{f' {where}' * bool(where)}.",
+        f"posterior predictive distribution of {target}.",
         f"Its median is {amount(prior, prior.median())} (95% interval {interval(prior, 0.95)}), "
         f"and it is worth {spec.response.worth(prior)}.",
     ]
     if studies.count:
+        edge = ", with a count on the interval's edge taken as partly inside"
         sentences.append(
             f"When each of {studies.count:,} studies was left out in turn, the 95% predictive "
             f"interval from the others held {check.coverage:.0%} of the results"
-            + ", with a count on the interval's edge taken as partly inside"
-            * spec.response.discrete
-            + "."
+            f"{edge if spec.response.discrete else ''}."
         )
     sentences += exchangeability(check)
     sentences.append(
@@ -76,8 +80,7 @@ def exchangeability(check: Check) -> Iterator[str]:
     if check.hints:
         yield about_hints(check.hints)
     signs = {test.candidate.column for test in check.tests if test.p < HINT_LEVEL}
-    tried = dict.fromkeys(test.candidate.column for test in check.tests)
-    if idle := [column for column in tried if column not in signs]:
+    if idle := [column for column in check.tried if column not in signs]:
         yield f"Tests of whether the results depend on {listed(idle)} each had p ≥ {HINT_LEVEL}."
 
 
@@ -85,16 +88,17 @@ def code(spec: Specification, prior: Prior) -> dict[str, str]:
     """By the program's name."""
     short, loss = for_export(prior)
     low, median, high = prior.distribution.ppf([0.25, 0.5, 0.75], spec.link)
-    digits = int(np.clip(6 + np.log10(1 + abs(median) / (high - low)), 6, 17))
-    terms = text.written(short, digits).split(" + ")
-    link = f", link={spec.link.name!r}" * (spec.link.name in ("probit", "cloglog"))
+    digits = int(np.clip(DIGITS + np.log10(1 + abs(median) / (high - low)), DIGITS, ALL_DIGITS))
+    first, *others = text.written(short, digits).split(" + ")
+    link = f", link={spec.link.name!r}" if spec.link.name in ("probit", "cloglog") else ""
     formula = f"{common_text(spec.formula.left)} ~ 1"
     bambi = [
         *heading("#", prior, loss, "new_data is a DataFrame that holds the new study."),
         "import metaprior as mp",
         "",
         "prior = mp.Prior(",
-        *(f'    "{" + " * bool(place)}{term}"' for place, term in enumerate(terms)),
+        f'    "{first}"',
+        *(f'    " + {term}"' for term in others),
         ")",
         f"model = mp.informed_model({formula!r}, new_data, priors={{'Intercept': prior}}{link})",
         "idata = model.fit()",

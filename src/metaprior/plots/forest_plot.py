@@ -7,21 +7,20 @@ from matplotlib.axes import Axes
 
 from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError
-from metaprior.common.number_formats import figure
 from metaprior.inference.locations import own_rows
 from metaprior.inference.true_value import REPORTED, predict
 from metaprior.plots import canvas
 from metaprior.plots.canvas import DATA, FITTED, INK, PRIOR
 from metaprior.prediction.fitted import BaseFit
 from metaprior.prediction.marginals import COLUMNS
-from metaprior.prediction.new_study import At, described, prior_at, target_at
+from metaprior.prediction.new_study import At, described, location_at, prior_at
 from metaprior.prediction.shrinkage import shrinkage
 from metaprior.priors.distributions.links import Link
 from metaprior.tables.labels import column_named
 
-MOST_NAMED = 60
-"""More studies than this are sorted by their true values and go unnamed."""
-UNNAMED_HEIGHT = 20
+MOST_NAMED = 60  # More studies than this are sorted by their true values and go unnamed.
+UNNAMED_HEIGHT = 20  # They then take the room of so many named ones.
+PAIR_GAP = 0.17  # A named study's two lines stand this far above and below its name.
 
 
 def forest(
@@ -36,35 +35,41 @@ def forest(
     Lines are 95% intervals, and dotted rules set off groups. `labels` is a column's name, or a
     label for each study. `at` places the pooled mean and the new study, by default at the
     moderators' means.
+
+    Examples:
+        >>> ax = mp.plots.forest(mp.Registry().model("bcg").fit(), labels="author")
+        >>> ax.get_yticklabels()[0].get_text()
+        'Aronson'
     """
     spec, prior = fit.model.spec, prior_at(fit, at)
     names = _names(fit, labels)
     said, (shrunken, meaning) = spec.response.intervals(), _shrunken(fit)
-    target = target_at(spec, at)
-    pooled = predict(fit.posterior, target, own_deviation=False).quantiles(REPORTED)[0]
-    pooled, new = spec.link.inverse(pooled), prior.ppf(REPORTED)
+    mean = predict(fit.posterior, location_at(spec, at), own_deviation=False)
+    pooled, new = spec.link.inverse(mean.quantiles(REPORTED)[0]), prior.ppf(REPORTED)
+    best = said if shrunken is None else shrunken
 
     ax, named = canvas.axes(ax, forest_size(spec.rows)), spec.rows <= MOST_NAMED
-    low, high = _limits(spec.link, said, said if shrunken is None else shrunken, new)
-    canvas.span(ax, "x", spec.link, low, high)
+    canvas.span(ax, "x", spec.link, *_limits(spec.link, said, best, new))
     if named:
         order = np.lexsort([np.arange(spec.rows), *(g.codes for g in reversed(spec.groups))])
-        places = np.argsort(order).astype(float)
-        for last in np.flatnonzero(np.diff(spec.groups[0].codes[order])) if spec.groups else ():
-            ax.axhline(last + 0.5, color=DATA, linewidth=0.5, linestyle=":")
+        places, gap = np.argsort(order).astype(float), PAIR_GAP
+        if spec.groups:
+            for last in np.flatnonzero(np.diff(spec.groups[0].codes[order])):
+                ax.axhline(last + 0.5, color=DATA, linewidth=0.5, linestyle=":")
     else:
-        order = np.lexsort([said[1], (said if shrunken is None else shrunken)[1]])
-        places = np.argsort(order) * UNNAMED_HEIGHT / spec.rows
-    if ax.get_xscale() == "log" and (none := said[1] == 0).any():
+        order = np.lexsort([said[1], best[1]])
+        places, gap = np.argsort(order) * UNNAMED_HEIGHT / spec.rows, 0.0
+    none = said[1] == 0
+    if ax.get_xscale() == "log" and none.any():
         # No events have no place on a log axis, so a mark at its end stands for them.
         said[0, none], said[1, none] = ax.get_xlim()[0], np.nan
-        y = places[none] - 0.17 * named
+        y = places[none] - gap
         ax.plot(said[0, none], y, "<", color=DATA, markersize=5, clip_on=False, label="no events")
     if shrunken is None:
         _marks(ax, places, said, DATA, "s", meaning)
     else:
-        _marks(ax, places - 0.17 * named, said, DATA, "s", "reported")
-        _marks(ax, places + 0.17 * named, shrunken, FITTED, "o", meaning)
+        _marks(ax, places - gap, said, DATA, "s", "reported")
+        _marks(ax, places + gap, shrunken, FITTED, "o", meaning)
 
     mean_at, new_at = places.max() + 1.6, places.max() + 3.2
     ax.axvspan(new[0], new[2], color=PRIOR, alpha=0.07, linewidth=0, zorder=0)
@@ -72,20 +77,16 @@ def forest(
     ax.fill(pooled[[0, 1, 2, 1]], mean_at + np.array([0, 0.35, 0, -0.35]), color=INK)
     ax.plot(new[[0, 2]], [new_at] * 2, color=PRIOR, linewidth=4, solid_capstyle="butt")
     ax.plot(new[1], new_at, "o", color="white", markeredgecolor=PRIOR, markeredgewidth=2)
-    totals = [_total("Pooled mean", pooled), _total("Prior for a new study", new)]
-    if named:
-        canvas.name_rows(ax, [*places, mean_at, new_at], [*names, *totals])
-    else:
-        heading = f"{spec.rows:,} studies,\nsorted"
-        canvas.name_rows(ax, [places.mean(), mean_at, new_at], [heading, *totals])
+    if not named:
+        places, names = places.mean(keepdims=True), [f"{spec.rows:,} studies,\nsorted"]
+    names.append(f"Pooled mean\n{canvas.with_interval(pooled)}")
+    names.append(f"Prior for a new study\n{canvas.with_interval(new)}")
+    canvas.name_rows(ax, [*places, mean_at, new_at], names)
     ax.get_yticklabels()[-1].set(color=PRIOR, fontweight="bold")
     ax.set_ylim(new_at + 0.9, -0.8)
     where = canvas.shortened(described(spec, at), 50)
-    canvas.label(
-        ax,
-        canvas.quantity_label(prior.quantity, prior.units)
-        + (f"\nmean and prior {where}" if where else ""),
-    )
+    quantity = canvas.quantity_label(prior.quantity, prior.units)
+    canvas.label(ax, f"{quantity}\nmean and prior {where}" if where else quantity)
     canvas.legend(ax)
     return ax
 
@@ -136,8 +137,3 @@ def _names(fit: BaseFit, labels: str | Sequence[str] | None) -> list[str]:
             "or a column's name."
         )
     return [canvas.shortened(name, 36) for name in names]
-
-
-def _total(name: str, quantiles: Floats) -> str:
-    low, median, high = (figure(q, quantiles[2] - quantiles[0]) for q in quantiles)
-    return f"{name}\n{median} ({low} to {high})"

@@ -1,7 +1,7 @@
 """The columns that a formula leaves out, in the forms in which they could predict the results."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,17 +16,17 @@ from metaprior.tables.labels import column_named, folded, levels_of, matching_co
 from metaprior.tables.numbers import read_numbers, readings
 
 TREND, RANKS, LABELS, PRECISION = "trend", "ranks", "labels", "precision"
-MOST_FIXED_LEVELS = 3
-"""A column with more labels than this is suggested as a group."""
-MOST_DISTINCT = 0.6
-"""Numbers recur, and so may be codes, if there are at most this many distinct ones for each row."""
+MOST_FIXED_LEVELS = 3  # A column with more labels than this is suggested as a group.
+MOST_DISTINCT = 0.6  # With no more distinct numbers than this for each row, they may be codes.
 SKEWED = 0.9
 """Numbers that correlate less than this with their ranks have a few far values, which would decide
 a trend by themselves. Their ranks are tried too."""
 NOISE_OF_SIZE, NOISE_OF_RANGE = 1e-12, 1e-7
 """Two numbers are the same if they differ by no more than double, or single, precision leaves."""
-ROUNDING = 0.01
-"""A copy of the results may have been rounded by this share."""
+ROUNDING = 0.01  # A copy of the results may have been rounded by this share.
+COPIED_ROWS = 0.4  # A column that equals the results in more of the rows is no coincidence.
+ALIKE = 1e-6  # Errors this near each other, or a correlation this near 1, differ by rounding.
+GLANCE = 3  # Text in so many first cells spares reading every label as a number.
 
 # A study's own results predict its result, and tell nothing of whether it is like the others.
 RESULTS = re.compile(
@@ -39,6 +39,8 @@ IDS = re.compile(r"(\w+[_ .])?id|study|trial|source|ref|row|index|no\.?|unnamed:
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
+    """One column in one form."""
+
     column: str
     kind: str
     term: str
@@ -54,38 +56,24 @@ def candidates(
     spec: Specification, table: pd.DataFrame, chosen: Sequence[str] | None
 ) -> tuple[list[Candidate], dict[str, str]]:
     """What to test, and why each other column that the formula leaves out is not tested."""
-    if chosen is not None:
-        named = {str(c.name): c for c in (column_named(table, name) for name in chosen)}
-        forms, skipped = _all_forms(named)
-        return [form for each in forms.values() for form in each], skipped
-
-    used = {c for name in spec.formula.columns for c in matching_columns(table.columns, name)}
-    rest = table.loc[:, ~table.columns.isin(used) & ~table.columns.duplicated(keep=False)]
-    imprecision = spec.response.imprecision(spec.formula.left, rest)
-    sizes = imprecision.sizes if imprecision else ()
-    forms, skipped = _all_forms({str(n): column for n, column in rest.items() if n not in sizes})
+    if chosen is None:
+        used = {c for name in spec.formula.columns for c in matching_columns(table.columns, name)}
+        rest = table.loc[:, ~table.columns.isin(used) & ~table.columns.duplicated(keep=False)]
+        imprecision = spec.response.imprecision(spec.formula.left, rest)
+        sizes = imprecision.sizes if imprecision else ()
+        columns = [column for name, column in rest.items() if name not in sizes]
+    else:
+        imprecision, sizes, columns = None, (), [column_named(table, name) for name in chosen]
+    forms = {str(column.name): list(_forms(str(column.name), column)) for column in columns}
+    plain = [name for name, each in forms.items() if not each]
+    skipped = dict.fromkeys(plain, "its values are all the same, or all different labels")
     skipped |= dict.fromkeys(map(str, sizes), "it is a sample size, which counts as precision")
-    numbers = {
-        name: first.values[:, 0]
-        for name, (first, *_) in forms.items()
-        if first.kind == TREND and first.values is not None
-    }
-    skipped |= dict.fromkeys(
-        _results(spec, numbers), "it looks like an id or a part of the results"
-    )
+    if chosen is None:
+        results = _results(spec, [each[0] for each in forms.values() if each])
+        skipped |= dict.fromkeys(results, "it looks like an id or a part of the results")
     found = list(_precision(imprecision)) if imprecision else []
     found += [form for name, each in forms.items() if name not in skipped for form in each]
     return found, skipped
-
-
-def _all_forms(
-    columns: Mapping[str, pd.Series],
-) -> tuple[dict[str, list[Candidate]], dict[str, str]]:
-    """Each column's forms; and apart, the columns that have none."""
-    forms = {name: list(_forms(name, column)) for name, column in columns.items()}
-    reason = "its values are all the same, or all different labels"
-    skipped = {name: reason for name, each in forms.items() if not each}
-    return {name: each for name, each in forms.items() if each}, skipped
 
 
 def _forms(name: str, column: pd.Series) -> Iterator[Candidate]:
@@ -102,7 +90,7 @@ def _forms(name: str, column: pd.Series) -> Iterator[Candidate]:
     term = quoted(name) if fixed else f"(1|{quoted(name)})"
     if count <= 2:
         # A lone value beside blanks is a tick, and the blanks are the other label.
-        values = _filled(np.where(blank & (count == 2), np.nan, labels)[:, None])
+        values = _blanks_at_mean(np.where(blank & (count == 2), np.nan, labels)[:, None])
         if numbers is None or count == 1:
             yield Candidate(name, LABELS, term, values, blanks=blanks)
         else:
@@ -118,7 +106,7 @@ def _trends(name: str, numbers: Floats, codes: Integers) -> Iterator[Candidate]:
     known, term = codes >= 0, quoted(name)
     blanks, ties = int((~known).sum()), np.bincount(codes[known])
     ranks = np.where(known, (np.cumsum(ties) - ties / 2)[codes], np.nan)
-    values, ranks = _filled(numbers[:, None]), _filled(ranks[:, None])
+    values, ranks = _blanks_at_mean(numbers[:, None]), _blanks_at_mean(ranks[:, None])
     yield Candidate(name, TREND, term, values, blanks=blanks)
     if np.corrcoef(values[:, 0], ranks[:, 0])[0, 1] < SKEWED:
         if values.min() >= 0 and values.mean() > np.median(values):
@@ -132,8 +120,7 @@ def _numbers(column: pd.Series) -> Floats | None:
         column = column.dt.year + (column.dt.day_of_year - 1) / 366
     if column.dtype.kind in "biuf":
         return column.to_numpy(dtype=float, na_value=np.nan)
-    # A glance at the first cells spares reading every label as a number.
-    glance = (readings(cell) for cell in column.array[:3].tolist() if isinstance(cell, str))
+    glance = (readings(cell) for cell in column.array[:GLANCE].tolist() if isinstance(cell, str))
     if isinstance(column.dtype, pd.CategoricalDtype) or (None, None) in glance:
         return None
     values, text, ambiguous = read_numbers(column)
@@ -151,16 +138,16 @@ def _codes(numbers: Floats) -> Integers:
     return np.where(known, np.searchsorted(firsts, numbers, side="right"), -1)
 
 
-def _filled(values: Floats) -> Floats:
+def _blanks_at_mean(values: Floats) -> Floats:
     """A blank at the mean of its column has next to no say in a trend."""
     known = np.isfinite(values)
     return np.where(known, values, values.mean(axis=0, where=known))
 
 
-def _results(spec: Specification, numbers: Mapping[str, Floats]) -> Iterator[str]:
+def _results(spec: Specification, forms: Sequence[Candidate]) -> Iterator[str]:
     """The columns that copy the results or are named like a part of them; and ids."""
-    natural = spec.response.values
-    copies = [name for name, values in numbers.items() if _is_copy(values, natural)]
+    numbers = {f.column: f.values[:, 0] for f in forms if f.kind == TREND and f.values is not None}
+    copies = [name for name, values in numbers.items() if _is_copy(values, spec.response.values)]
     own = "|".join(re.escape(folded(name)) for name in [spec.response.column or "y", *copies])
     for name, values in numbers.items():
         label = folded(name)
@@ -180,14 +167,15 @@ def _is_copy(values: Floats, natural: Floats) -> bool:
     scales = np.array(
         [natural, np.log(natural), np.exp(natural), np.tanh(natural), special.expit(natural)]
     )
-    if (np.abs(np.corrcoef(values, scales)[0, 1:]) > 1 - 1e-6).any():
+    if (np.abs(np.corrcoef(values, scales)[0, 1:]) > 1 - ALIKE).any():
         return True
     # Also as a percentage, or for each thousand.
     scales = np.vstack([scales, 100 * natural, 1000 * natural])
     if (np.abs(values - scales).max(axis=1) < ROUNDING * np.ptp(scales, axis=1)).any():
         return True
     # The values before some were converted to another unit are a copy too.
-    return bool((np.isclose(values, natural, rtol=1e-9, atol=0) & (natural != 0)).mean() > 0.4)
+    same = np.isclose(values, natural, rtol=1e-9, atol=0) & (natural != 0)
+    return bool(same.mean() > COPIED_ROWS)
 
 
 def _precision(imprecision: Imprecision) -> Iterator[Candidate]:
@@ -195,5 +183,5 @@ def _precision(imprecision: Imprecision) -> Iterator[Candidate]:
     blanks = int(np.isnan(forms[:, 0]).sum())
     # One huge error would drag the mean, and the blanks with it, far from every other study.
     forms = np.where(np.isnan(forms), np.nanmedian(forms, axis=0), forms)
-    if (np.ptp(forms, axis=0) > 1e-6 * forms.max(axis=0)).all():
+    if (np.ptp(forms, axis=0) > ALIKE * forms.max(axis=0)).all():
         yield Candidate(PRECISION, PRECISION, term, forms, blanks=blanks)
