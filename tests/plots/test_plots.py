@@ -1,4 +1,6 @@
+import runpy
 from io import BytesIO
+from pathlib import Path
 
 import matplotlib as mpl
 import numpy as np
@@ -123,8 +125,7 @@ def test_refusals(odd, ax):
 
 
 def test_the_readmes_example_runs(tmp_path):
-    from examples.herring_forest import main
-
+    main = runpy.run_path(Path(__file__).parents[2] / "examples" / "herring_forest.py")["main"]
     main(tmp_path / "forest.png")
     pyplot.close("all")
     assert (tmp_path / "forest.png").read_bytes().startswith(b"\x89PNG")

@@ -90,7 +90,7 @@ def test_the_bambi_code_holds_the_prior(name):
     prior, names = fit.predict_prior(), {"new_data": fit.model.data}
     exec(wording.code(fit.model.spec, prior)["Bambi"].removesuffix("idata = model.fit()"), names)
     assert names["prior"].interval() == pytest.approx(prior.interval(), rel=0.01)
-    assert type(names["model"]).__module__.startswith(("bambi", "metaprior.bridge"))
+    assert type(names["model"]).__module__.startswith(("bambi", "metaprior.informed"))
 
 
 def test_worth_of_a_normal_prior():
