@@ -95,9 +95,8 @@ def _fitted(contender: Contender, data: pd.DataFrame | None) -> tuple[Posterior,
         return infer(contender.spec, seed=0).posterior, contender.data
     if isinstance(contender, BaseFit):
         return quickest(contender.posterior), contender.model.data
-    raise MetapriorError(
-        f"Cannot compare a {type(contender).__name__}. Give formulas, models or fits."
-    )
+    given = type(contender).__name__
+    raise MetapriorError(f"Cannot compare a {given}. Give formulas, models or fits.")
 
 
 def _names(specs: Sequence[Specification]) -> list[str]:
