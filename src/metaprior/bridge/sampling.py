@@ -38,7 +38,7 @@ ATTEMPTS = (
 """The first is quick, and suits most models. Each of the others suits a harder shape."""
 
 
-def attempts_with_at_least(**least: float | None) -> tuple[Attempt, ...]:
+def attempts_with_at_least(**least: Any) -> tuple[Attempt, ...]:
     """The usual attempts, with the named settings raised to these values."""
     return tuple(
         replace(usual, **{name: max(getattr(usual, name), least[name] or 0) for name in least})
