@@ -38,12 +38,13 @@ ATTEMPTS = (
 """The first is quick, and suits most models. Each of the others suits a harder shape."""
 
 
-def attempts_with_at_least(**least: Any) -> tuple[Attempt, ...]:
+def attempts_with_at_least(**least: float | None) -> tuple[Attempt, ...]:
     """The usual attempts, with the named settings raised to these values."""
-    return tuple(
-        replace(usual, **{name: max(getattr(usual, name), least[name] or 0) for name in least})
-        for usual in ATTEMPTS
-    )
+
+    def raised(usual: Attempt) -> dict[str, Any]:
+        return {name: max(getattr(usual, name), value or 0) for name, value in least.items()}
+
+    return tuple(replace(usual, **raised(usual)) for usual in ATTEMPTS)
 
 
 @dataclass(frozen=True)
