@@ -25,7 +25,7 @@ from metaprior.priors.distributions.links import Link
 type Heterogeneity = Literal["normal", "student_t"]
 
 PAST_WILDEST = 30
-"""The normals of Student's t reach this far past the wildest study, or tau would grow to meet it."""
+"""Student's t has normals this far past the wildest study, or tau would grow to meet it."""
 
 
 @dataclass(frozen=True, eq=False)

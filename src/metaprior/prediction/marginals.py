@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 
 from metaprior.common.arrays import Floats, weighted_quantiles
-from metaprior.formula.degeneracy import within
 from metaprior.formula.specification import Specification
-from metaprior.formula.standardised import rank, standardised
+from metaprior.formula.standardised import less_group_means, rank, standardised
 from metaprior.formula.tails import prior_tail
 from metaprior.inference.locations import Locations
 from metaprior.inference.posterior import Posterior
@@ -50,7 +49,7 @@ def _coefficient_power(spec: Specification, column: int) -> float:
     if prior_tail(spec.coefficients[column]) == np.inf:
         return np.inf
     x = standardised(spec.design.matrix[:, [column]])[0]
-    between = [group.key for group in spec.groups if not rank(within(x, group))]
+    between = [g.key for g in spec.groups if not rank(less_group_means(x, g.codes))]
     return min(spec.tails[key].power for key in ["tau", *between])
 
 

@@ -1,5 +1,6 @@
 """Checks of a column's cells, or of values computed from them, which name the row at fault."""
 
+import shlex
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,7 +9,7 @@ import pandas as pd
 
 from metaprior.common.arrays import Floats, Integers
 from metaprior.common.errors import MetapriorError
-from metaprior.tables.labels import blank_refusal, column_named, levels_of, rows_named
+from metaprior.tables.labels import column_named, levels_of, rows_named
 from metaprior.tables.numbers import numbers_in
 
 LARGEST = 1e100
@@ -67,7 +68,11 @@ class Cells:
 def require_filled(table: pd.DataFrame, name: str, blank: np.ndarray) -> None:
     """Refuse blanks in a column that a model needs, and give the ways out."""
     if blank.any():
-        raise blank_refusal(table, name, blank)
+        raise MetapriorError(
+            f"{name!r} is blank in {rows_named(table, blank)}. Fill it in, or leave those rows out "
+            f"with --where {shlex.quote(name + '!=')}; in Python, with where={{{name + '!'!r}: ''}} "
+            "for a collection, or dropna() for a table."
+        )
 
 
 def refuse_rows(table: pd.DataFrame, bad: np.ndarray, fault: str, advice: str = "") -> None:

@@ -1,7 +1,6 @@
 """Names of columns and levels, in which letter case and stray spaces do not matter."""
 
 import re
-import shlex
 import unicodedata
 from collections.abc import Hashable, Iterable, Sequence
 
@@ -127,12 +126,3 @@ def rows_named(table: pd.DataFrame, which: np.ndarray) -> str:
 
 def rows_listed(names: Sequence[object], most: int = 8) -> str:
     return ("row " if len(names) == 1 else "rows ") + listed(names, most)
-
-
-def blank_refusal(table: pd.DataFrame, name: str, blank: np.ndarray) -> MetapriorError:
-    """The error for blanks in a column that a model needs, with the ways out."""
-    return MetapriorError(
-        f"{name!r} is blank in {rows_named(table, blank)}. Fill it in, or leave those rows out "
-        f"with --where {shlex.quote(name + '!=')}; in Python, with where={{{name + '!'!r}: ''}} "
-        "for a collection, or dropna() for a table."
-    )

@@ -40,6 +40,7 @@ def evaluated(node: Node, role: str, table: pd.DataFrame) -> Cells:
         raise MetapriorError(
             f"Cannot compute the left side's {role}. Use a column, a number or arithmetic."
         ) from error
+    # A NaN that no blank explains, as from the log of -1, must not pass for a blank.
     blank = np.isnan(sum(columns.values(), np.zeros(len(table))))
     values = np.where(np.isnan(values) & ~blank, np.inf, values)
     return Cells(table, f"{role}={lazy}", values, tuple(columns)).finite()

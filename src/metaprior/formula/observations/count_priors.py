@@ -12,11 +12,10 @@ from metaprior.formula.observations.count_likelihood import CountLikelihood
 from metaprior.formula.standardised import Combinations
 from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.distributions.families import NORMAL
-from metaprior.priors.distributions.links import LOGIT
+from metaprior.priors.distributions.links import LOGIT, PROBIT
 
-# On the log or logit scale.
-LEVEL_SD = 3.0
-SLOPE_SD = 2.5
+LEVEL_SD, SLOPE_SD = 3.0, 2.5
+"""On the log or logit scale: two SDs are a factor of 400 in the level, and of 150 in a slope."""
 TAU_SCALE = 1.4
 """Of a half-normal. It holds its coverage on real counts from two studies, and at a tau of 2."""
 
@@ -125,10 +124,10 @@ def _level(counts: CountLikelihood, offset: Floats) -> float:
 
 def _steepness(counts: CountLikelihood) -> float:
     """Logits to a unit of the link scale, near the pooled count. Only a probit is far from 1."""
-    if counts.link.name != "probit":
+    if counts.link is not PROBIT:
         return 1.0
-    slopes = (link.log_slope(link.forward(_pooled(counts))) for link in (counts.link, LOGIT))
-    return float(np.exp(np.subtract(*slopes)))
+    own, logit = (link.log_slope(link.forward(_pooled(counts))) for link in (PROBIT, LOGIT))
+    return float(np.exp(own - logit))
 
 
 def _imagined_events(
@@ -146,8 +145,8 @@ def _imagined_events(
         """sum(H[i]^2 values) / H[i, i]^2 for the hat matrix H: the sum over a study's group."""
         return ((q @ ((q.T * values) @ q)) * q).sum(axis=1) / leverage**2
 
-    below, *above = (np.maximum(1 - nearby(side) / FEW_EVENTS, 0) for side in counts.sides)
-    lacking = below - sum(above)
+    short = [np.maximum(1 - nearby(side) / FEW_EVENTS, 0) for side in counts.sides]
+    lacking = short[0] if len(short) == 1 else short[0] - short[1]
     if not lacking.any():
         return lacking
     sizes = normalised(np.log(counts.size) + offset)

@@ -36,14 +36,15 @@ THRESHOLD_KERNELS, THRESHOLD_TAIL = 48, 1e-7
 
 class Counts(CountLikelihood):
     discrete = True
-    widest_deviation = 300
+    widest_deviation = 300  # No count lies as far out as a mistyped estimate can.
     placeholder = 0
 
     size_name: ClassVar[str]
     links: ClassVar[tuple[str, ...]]
     """The default comes first."""
-    words: ClassVar[tuple[str, str, str]]
-    """For the distribution, the quantity and the size."""
+    distribution: ClassVar[str]
+    measure: ClassVar[str]
+    size_words: ClassVar[str]
 
     @classmethod
     @abstractmethod
@@ -96,7 +97,7 @@ class Counts(CountLikelihood):
     @np.errstate(divide="ignore", invalid="ignore")
     def reported(self, scale: Link, sigma: Floats | None) -> tuple[Floats, Floats]:
         value, se = self.values, np.sqrt(self.unit_variance(self.values) / self.size)
-        if scale is IDENTITY:
+        if scale is IDENTITY:  # No link is to be undone, so they are wanted on its scale.
             value, se = delta_method(self.link, value, se)
         return value, np.where(self.bounded, se, np.nan)
 
@@ -174,15 +175,15 @@ class Counts(CountLikelihood):
 
     @property
     def quantity(self) -> str:
-        return f"{self.words[1]} of {self.column or 'events'}"
+        return f"{self.measure} of {self.column or 'events'}"
 
     @property
     def label(self) -> str:
-        return f"{self.words[0]} counts"
+        return f"{self.distribution} counts"
 
     @property
     def methods(self) -> str:
-        return f"The counts had their exact {self.words[0]} likelihood."
+        return f"The counts had their exact {self.distribution} likelihood."
 
     @property
     def notes(self) -> list[str]:
@@ -192,4 +193,4 @@ class Counts(CountLikelihood):
 
     def worth(self, prior: Prior) -> str:
         size = prior.effective_sample_size()
-        return f"about {figure(size)} {self.words[2]} ({size.basis})"
+        return f"about {figure(size)} {self.size_words} ({size.basis})"

@@ -63,7 +63,7 @@ def read_errors(
     cells = {key: evaluated(argument, key, table) for key, argument in arguments.items()}
     given = set(cells) - {"y"}
     forms = ({"se"}, {"var"}, {"sd", "n"}, {"lower", "upper"}, {"lower", "upper", "level"})
-    if given - {"n"} and given not in forms and given - {"n"} not in forms:
+    if given not in forms and given - {"n"} not in (set(), *forms):
         raise MetapriorError(
             f"est(...) cannot take {' with '.join(sorted(given))}. Give the precision in one way: "
             f"{EST_FORMS}."

@@ -50,7 +50,7 @@ class Estimates(Observations):
     resolution: float | None = None
     """Set if the variance is only the error of rounding to this step."""
 
-    calls = ("est", "logit")
+    calls = ("est", "logit")  # Any formula may call log.
     normal = True
     widest_deviation = 1e5  # A mistyped estimate can lie that far out.
 
@@ -190,7 +190,7 @@ class Estimates(Observations):
     def scale(self, design: DesignMatrix, *, tame: bool) -> DataScale:
         variance = self.variance if self.has_errors else np.zeros_like(self.y)
         if self.has_errors and self.share.any():
-            variance = self.sampling_variance(np.median(self.unit_sds))
+            variance = self.sampling_variance(np.median(self.unit_sds, keepdims=True))
         return DataScale.of(self.y, variance, self.link, design, tame=tame)
 
     def sd_prior(self, seen: DataScale, place: Place) -> Hyperprior:
@@ -271,7 +271,7 @@ class Estimates(Observations):
 
     def family_arguments(self, given: Mapping[str, Any], scales: Scales | None) -> dict[str, Any]:
         sampling = given["size"] + given.get("sigma", 0) ** 2 * given["share"]
-        mu, between = given["mu"], given["tau"] ** 2 + 0 * sampling
+        mu, between = given["mu"], given["tau"] ** 2 + 0 * sampling  # One for each row.
         if scales is None:
             return {"mu": mu, "sigma": (sampling + between) ** 0.5}
         weights, multiples = scales
@@ -280,7 +280,7 @@ class Estimates(Observations):
 
     @property
     def placeholder(self) -> float | None:
-        return 0.5 if self.link is IDENTITY or self.alone else None
+        return 0.5 if self.link is IDENTITY or self.alone else None  # Every link takes 0.5.
 
 
 def _log_mixture(residual: Floats, variances: Floats, weights: Floats) -> Floats:

@@ -19,7 +19,8 @@ from metaprior.tables.cell_checks import Cells
 class Proportions(Counts):
     calls = ("p", "prop", "proportion")
     size_name, links = "n", ("logit", "cloglog", "probit")
-    words, observation_unit = ("binomial", "proportion", "subjects"), PATIENTS
+    distribution, measure = "binomial", "proportion"
+    size_words, observation_unit = "subjects", PATIENTS
     imagined_size = 1.0
 
     @classmethod

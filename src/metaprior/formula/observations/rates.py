@@ -17,7 +17,8 @@ from metaprior.tables.cell_checks import Cells
 class Rates(Counts):
     calls = ("rate",)
     size_name, links = "exposure", ("log",)
-    words, observation_unit = ("Poisson", "rate", "units of exposure"), EXPOSURE
+    distribution, measure = "Poisson", "rate"
+    size_words, observation_unit = "units of exposure", EXPOSURE
     imagined_size = 0.0
 
     @classmethod

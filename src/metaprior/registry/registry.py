@@ -1,1 +1,0 @@
-from metaprior.user_registry import Registry  # noqa: F401 TEMPORARY
