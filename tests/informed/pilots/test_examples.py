@@ -4,7 +4,7 @@ import pytest
 
 import metaprior as mp
 from examples import run_examples
-from metaprior.informed.pilots.matching.in_words import Mapped
+from metaprior.informed.pilots.matching.pair import Mapped
 from metaprior.informed.pilots.worth.verdict import PriorValue
 
 

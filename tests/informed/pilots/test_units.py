@@ -15,7 +15,7 @@ from informed.pilots.scenes import (
 )
 
 import metaprior as mp
-from metaprior.informed.pilots.matching.moderator_units import MANY, size_gap
+from metaprior.informed.pilots.matching.units import MANY, size_gap
 
 SAME = {"pilot": (0, 1), "main": (0, 1)}
 

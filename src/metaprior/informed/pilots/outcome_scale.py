@@ -1,6 +1,8 @@
-"""The scale of a model's linear predictor: whether it has units, and what is a large change."""
+"""What a model's family and link say of its outcome: its variance, its units, a large change."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from types import MappingProxyType
 
 import bambi
 import numpy as np
@@ -16,6 +18,50 @@ _LOGS = {"log": 1.0, "log1p": 1.0, "log2": np.log(2), "log10": np.log(10)}
 POWERS = {"inverse": -1, "inverse_squared": -2}  # Links that are a power of the mean.
 _LEAST_ERRORS = 5.0  # A study's mean may rest on 25 subjects, whose SD is so many times its error.
 _MOST_ERRORS = 1e4  # A wider `tau` changes nothing, but takes digits from the covariance.
+
+
+@dataclass(frozen=True)
+class FamilyTraits:
+    mean: str
+    """What the link is applied to. Families that agree in this and in the link correspond."""
+    variance: Callable[[Floats], Floats] | None = None
+    """Of one trial, as a function of its mean, up to a dispersion."""
+    counted: bool = False
+    """Whether it counts events, which have a dispersion of at least 1."""
+    binary: bool = False
+    """Whether the mean is all there is to know of each trial."""
+
+
+def _bounded(mean: Floats) -> Floats:
+    return mean * (1 - mean)
+
+
+_TRAITS = MappingProxyType(
+    {
+        "bernoulli": FamilyTraits("a probability", _bounded, counted=True, binary=True),
+        "binomial": FamilyTraits("a probability", _bounded, counted=True, binary=True),
+        "beta_binomial": FamilyTraits("a probability", _bounded, counted=True),
+        "beta": FamilyTraits("a beta mean", _bounded),
+        "poisson": FamilyTraits("a mean count", np.asarray, counted=True),
+        "negativebinomial": FamilyTraits("a mean count", np.asarray, counted=True),
+        "gaussian": FamilyTraits("a mean", np.ones_like),
+        "t": FamilyTraits("a mean", np.ones_like),
+        "laplace": FamilyTraits("a mean", np.ones_like),
+        "lognormal": FamilyTraits("a mean", np.ones_like),
+        "estimate": FamilyTraits("a mean"),
+        "gamma": FamilyTraits("a gamma mean", np.square),
+        "exponential": FamilyTraits("a exponential mean", np.square),
+    }
+)
+
+
+def traits_of(family: str) -> FamilyTraits:
+    return _TRAITS.get(family, FamilyTraits(f"a {family} mean"))
+
+
+def is_measured(family: str) -> bool:
+    """Whether the outcome has units, unlike a count or a proportion, zero-inflated or not."""
+    return not family.endswith(("bernoulli", "binomial", "poisson", "beta"))
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,12 +17,9 @@ from metaprior.formula.hyperpriors import Hyperprior
 from metaprior.informed.fit import InformedModel
 from metaprior.informed.model import JointPriors
 from metaprior.informed.pilots.between_studies import with_variation
-from metaprior.informed.pilots.joint_prior.carried import CarriedPrior
-from metaprior.informed.pilots.joint_prior.open_coefficients import open_coefficients
-from metaprior.informed.pilots.matching.in_words import mapping_of
-from metaprior.informed.pilots.matching.level_units import require_common_level
-from metaprior.informed.pilots.matching.moderator_units import require_common_moderators
+from metaprior.informed.pilots.joint_prior import CarriedPrior, carried_prior
 from metaprior.informed.pilots.matching.pair import Pair
+from metaprior.informed.pilots.matching.units import require_common_units
 from metaprior.informed.pilots.matching.working_regression import working_regression
 from metaprior.informed.pilots.normal_mixture import NormalMixture, fit_normal_mixture
 from metaprior.informed.pilots.outcome_scale import OutcomeScale
@@ -104,23 +101,8 @@ class PilotPriors(PilotSummary, JointPriors):
         self.translation.require_same_outcome(self.study.outcome, main.outcome)
         regression = working_regression(model, scale, main.design.matrix)
         pair = Pair(self, main, model, scale, regression, given)
-        require_common_moderators(pair)
-        equations = pair.equations  # If nothing corresponds, that is said before the level.
-        require_common_level(pair)
-        if not (equations.solved or pair.spreads):
-            raise MetapriorError("The other priors leave the pilot nothing to inform.")
-        return CarriedPrior(
-            equations,
-            main.design.terms,
-            own,
-            open_coefficients(pair),
-            tuple(pair.spreads.values()),
-            pair.carried(self.informative),
-            pair.carried(self.vague),
-            self.robust,
-            mapping_of(pair),
-            pair.likelihood,
-        )
+        require_common_units(pair)
+        return carried_prior(pair, own)
 
     @property
     def _names(self) -> list[str]:

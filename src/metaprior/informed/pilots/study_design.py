@@ -15,7 +15,7 @@ from metaprior.formula.design_matrix import DesignMatrix, read_design
 from metaprior.formula.syntax import parse
 from metaprior.formula.syntax_tree import FACTORS, Formula, callee, columns_in, common_text, walk
 from metaprior.informed.data import left_side, link_of, outcomes, parent_of, scale_of
-from metaprior.informed.pilots.family_traits import traits_of
+from metaprior.informed.pilots.outcome_scale import traits_of
 from metaprior.tables.labels import folded
 
 _LEAST_SINGULAR_VALUE = 1e-11  # Of columns of length 1. Anything less is rounding error.

@@ -13,9 +13,8 @@ from scipy import linalg
 
 from metaprior.common.arrays import Floats
 from metaprior.informed.data import outcomes, parent_of
-from metaprior.informed.pilots.family_traits import traits_of
 from metaprior.informed.pilots.normal_mixture import NormalMixture
-from metaprior.informed.pilots.outcome_scale import OutcomeScale
+from metaprior.informed.pilots.outcome_scale import OutcomeScale, traits_of
 from metaprior.informed.pilots.study_design import has_plain_likelihood
 from metaprior.priors.distributions.links import LINKS
 

@@ -13,7 +13,7 @@ from metaprior.common.arrays import Floats, log_sum_exp
 from metaprior.common.errors import MetapriorError
 from metaprior.formula.specification import as_table
 from metaprior.informed.data import new_rows, outcomes, parent_of
-from metaprior.informed.pilots.family_traits import traits_of
+from metaprior.informed.pilots.outcome_scale import traits_of
 from metaprior.informed.pilots.study_design import has_plain_likelihood
 from metaprior.informed.pilots.worth.linear_predictors import group_labels, linear_predictors
 

@@ -6,23 +6,33 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from arviz_stats.base import array_stats
+from scipy import special
 
 from metaprior.bridge.coordinates import label_of
 from metaprior.bridge.sampling import convergence
 from metaprior.common.arguments import finite, positive
+from metaprior.common.arrays import Floats
 from metaprior.common.errors import ConvergenceError, MetapriorError
 from metaprior.informed.data import parent_of
 from metaprior.informed.fit import InformedModel
 from metaprior.informed.model import with_other_priors
-from metaprior.informed.pilots.joint_prior.carried import WEIGHT
-from metaprior.informed.pilots.parameter_draws import draws_of, element_names, spreads_of
+from metaprior.informed.pilots.joint_prior import WEIGHT, CarriedPrior
+from metaprior.informed.pilots.matching.pair import written_sum
+from metaprior.informed.pilots.normal_mixture import moments_of
+from metaprior.informed.pilots.parameter_draws import (
+    coefficient_draws,
+    draws_of,
+    element_names,
+    spread_draws,
+    spreads_of,
+)
 from metaprior.informed.pilots.study_design import subjects_in
 from metaprior.informed.pilots.worth.predictive_scores import score_table, tables_to_score
-from metaprior.informed.pilots.worth.prior_conflict import conflict_table
 from metaprior.informed.pilots.worth.verdict import PriorValue
 from metaprior.tables.labels import column_named
 
 _DRAWS = 4000  # In each chain. A ratio of variances needs more draws than a mean.
+_FALSE_ALARMS = 0.05  # The chance of a false alarm of conflict, over all the priors together.
 
 type Derived = Mapping[str, Callable[[xr.DataTree], xr.DataArray]]
 
@@ -85,7 +95,7 @@ def prior_value(
         precision = precision.assign(money=money, share=money / (fixed_cost + cost * size))
     weight = float(draws_of(fits[0], WEIGHT).mean()) if WEIGHT in fits[0]["posterior"] else None
     scores = score_table(model, fits, tables)
-    conflict = conflict_table(model, fits[1])
+    conflict = _conflict_table(model, fits[1])
     return PriorValue(precision, conflict, scores, size, weight, fits[0], fits[1], asked)
 
 
@@ -159,3 +169,50 @@ def _moments(name: str, variable: xr.DataArray) -> pd.DataFrame:
     sd = np.where(np.ptp(draws, axis=(1, 2)) > 0, draws.std(axis=(1, 2)), 0)
     moments = {"mean": draws.mean(axis=(1, 2)), "sd": sd, "error": error}
     return pd.DataFrame(moments, element_names(variable, name))
+
+
+def _conflict_table(model: InformedModel, alone: xr.DataTree) -> pd.DataFrame:
+    """For each prior, the chance of a gap as large between it and the draws without it."""
+    joint = model.joint
+    chances = _against_pilot(model, joint, alone) if isinstance(joint, CarriedPrior) else {}
+    for name, priors in model.given.items():
+        if not any(p.distribution and p.distribution.proper for p in priors):
+            continue
+        label = spreads_of(model).get(name) or label_of(parent_of(model).terms[name])
+        if label not in alone["posterior"]:
+            continue
+        draws = draws_of(alone, label)
+        names = element_names(alone["posterior"][label], label)
+        for column, own in enumerate(names):
+            prior = priors[column % len(priors)]
+            if prior.distribution and prior.distribution.proper:
+                chances[own] = _two_sided(prior.distribution.cdf(draws[:, column], prior.on))
+    table = pd.DataFrame({"p": pd.Series(chances, dtype=float)})
+    return table.assign(conflict=table["p"] * len(table) < _FALSE_ALARMS)
+
+
+def _against_pilot(
+    model: InformedModel, carried: CarriedPrior, alone: xr.DataTree
+) -> dict[str, float]:
+    """Against the pilot itself, without any vague part."""
+    left_sides = coefficient_draws(model, carried.terms, alone) @ carried.equations.left.T
+    draws = np.hstack([left_sides, *spread_draws(model, carried.spreads, alone)])
+    columns = list(carried.mapping.parameters)[: len(carried.terms)]
+    names = [written_sum(row, columns) for row in carried.equations.left]
+    names += [spreads_of(model)[key] for key in carried.spreads]
+    prior, own = carried.informative, moments_of(draws)
+    sds = np.sqrt(np.diagonal(prior.covariances, axis1=1, axis2=2))
+    chances = {}
+    for j, name in enumerate(names):
+        below = special.ndtr((draws[:, [j]] - prior.means[:, j]) / sds[:, j]) @ prior.weights
+        chances[name] = _two_sided(below)
+    if len(names) > 1:
+        gap = own.mean - prior.mean
+        distance = gap @ np.linalg.solve(own.covariance + prior.covariance, gap)
+        chances["all together"] = float(special.chdtrc(len(gap), distance))
+    return chances
+
+
+def _two_sided(below: Floats) -> float:
+    share = float(below.mean())
+    return 2 * max(min(share, 1 - share), 0.0)

@@ -17,15 +17,17 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from scipy import special
 
 from metaprior.bridge.guarded import KEPT
 from metaprior.bridge.priors import make_coefficient, named_term
 from metaprior.common.arrays import Floats, Integers, log_sum_exp
+from metaprior.common.errors import MetapriorError
 from metaprior.formula.hyperpriors import Hyperprior
-from metaprior.informed.pilots.joint_prior.open_coefficients import OpenCoefficients
+from metaprior.informed.defaults import invariant_defaults
 from metaprior.informed.pilots.matching.equations import Correspondence
-from metaprior.informed.pilots.matching.in_words import Mapped
-from metaprior.informed.pilots.matching.working_regression import WorkingRegression
+from metaprior.informed.pilots.matching.pair import Mapped, Pair, mapping_of
+from metaprior.informed.pilots.matching.working_regression import WorkingRegression, residuals_on
 from metaprior.informed.pilots.normal_mixture import NormalMixture
 from metaprior.informed.pilots.parameter_draws import spread_link
 from metaprior.priors.distributions.links import LOGIT
@@ -40,6 +42,20 @@ _PATH = np.append(0, np.geomspace(1e-3, 1, 60))  # Out of the well, in steps tha
 
 
 @dataclass(frozen=True, eq=False)
+class OpenCoefficients:
+    """These `columns` are `base + slopes @ known + factor @ z`, with z standard normal.
+
+    The known values are the equations' left sides, and then the coefficients in `given`.
+    """
+
+    columns: list[int]
+    given: list[int]
+    base: Floats
+    slopes: Floats
+    factor: Floats
+
+
+@dataclass(frozen=True, eq=False)
 class CarriedPrior:
     """`informative` is the distribution of the equations' left sides, and then of the spreads."""
 
@@ -47,7 +63,7 @@ class CarriedPrior:
     terms: tuple[str, ...]
     """The term of each of the main study's coefficients."""
     own: Mapping[str, list[Hyperprior]]
-    """Each term's other priors, of which those that the user gave are used."""
+    """The priors that the user gave, by term."""
     free: OpenCoefficients | None
     spreads: tuple[str, ...]
     informative: NormalMixture
@@ -170,6 +186,54 @@ class CarriedPrior:
 
     def _random(self, _: Floats, __: Integers, rng: np.random.Generator, size: Any) -> Floats:
         return self.scores.draw(() if size is None else tuple(size), rng)
+
+
+def carried_prior(pair: Pair, own: Mapping[str, list[Hyperprior]]) -> CarriedPrior:
+    equations, terms, pilot = pair.equations, pair.main.design.terms, pair.pilot
+    if not (equations.solved or pair.spreads):
+        raise MetapriorError("The other priors leave the pilot nothing to inform.")
+    free, spreads, words = _open_coefficients(pair), tuple(pair.spreads.values()), mapping_of(pair)
+    mixtures = pair.carried(pilot.informative), pair.carried(pilot.vague)
+    return CarriedPrior(
+        equations, terms, own, free, spreads, *mixtures, pilot.robust, words, pair.likelihood
+    )
+
+
+def _open_coefficients(pair: Pair) -> OpenCoefficients | None:
+    """Wide priors for the coefficients that a pilot leaves open, in terms that it partly informs.
+
+    A prior for each by itself would hold where the moderators are 0: a new species would have to
+    agree with the others in the year 0. So they get the model's whole default prior, which depends
+    on no origin or coding, conditional on the coefficients that are known.
+    """
+    terms, equations, given = pair.main.design.terms, pair.equations, pair.given
+    touched = {terms[j] for j in np.flatnonzero(equations.left.any(axis=0))}
+    unsolved = [j for j in range(len(terms)) if j not in equations.solved]
+    is_given = np.array([terms[j] in given for j in unsolved], dtype=bool)
+    is_free = np.array([terms[j] in touched for j in unsolved], dtype=bool) & ~is_given
+    if not is_free.any():
+        return None
+    rows, centres = _default_prior(pair)
+    carried, rest = equations.split(rows)
+    # The other terms get their share of this prior from the model, so here they are integrated out.
+    (free,) = residuals_on(rest[:, ~is_free & ~is_given], rest[:, is_free])
+    known = np.hstack([carried, rest[:, is_given]])
+    q, r = np.linalg.qr(free)
+    factor = np.linalg.inv(r)
+    columns, givens = (np.array(unsolved)[mask].tolist() for mask in (is_free, is_given))
+    return OpenCoefficients(columns, givens, factor @ q.T @ centres, -factor @ q.T @ known, factor)
+
+
+def _default_prior(pair: Pair) -> tuple[Floats, Floats]:
+    """By default, `rows @ coefficients` is about normal around `centres` with an SD of 1."""
+    defaults = invariant_defaults(pair.model, pair.model.spread, pair.given)
+    terms = dict.fromkeys(pair.main.design.terms)
+    priors = [defaults[term].dist for term in terms if term not in pair.given]
+    levels = special.ndtr([-1, 0, 1])
+    quantiles = [each.distribution.ppf(levels) for prior in priors for each in prior.priors]
+    low, middle, high = np.transpose(quantiles)
+    sds = (high - low) / 2
+    return np.vstack([prior.rows for prior in priors]) / sds[:, None], middle / sds
 
 
 def _beyond_valley(prior: NormalMixture, likelihood: WorkingRegression) -> Integers:

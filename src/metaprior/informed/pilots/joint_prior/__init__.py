@@ -1,1 +1,0 @@
-"""The prior that the main study gets from the pilot."""
