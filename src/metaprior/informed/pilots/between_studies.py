@@ -20,7 +20,7 @@ and with no peak at 0 the posterior has no narrow mode at the pilot's level."""
 AS_GIVEN = "The studies may differ by the tau that was given"
 
 _SCORES = np.linspace(-4.5, 4.5, 361)  # An uncertain `tau` is taken at these normal scores.
-_WEIGHTS = special.softmax(-(_SCORES**2) / 2)
+_SHARES, _WEIGHTS = special.ndtr(_SCORES), special.softmax(-(_SCORES**2) / 2)
 _STEP = np.log(2)  # Like values are merged: normals with SDs this close add up to a smooth curve.
 _MOST_STEPS = 10  # Each one multiplies the mixture's components.
 _RESOLVED = 3.0  # Values beyond this normal score join the outermost step.
@@ -82,20 +82,19 @@ def _loads(term: str, pilot: Study, size: int) -> Floats:
 
 
 def _tau_quantiles(tau: object, pilot: Study) -> Floats:
-    levels = special.ndtr(_SCORES)
     if isinstance(tau, Fit):
-        return _new_study_sds(tau, pilot, levels)
+        return _new_study_sds(tau, pilot)
     prior = sd_prior("tau", tau)
     if prior.fixed is not None:
-        return np.full(len(levels), prior.fixed)
+        return np.full(len(_SCORES), prior.fixed)
     if prior.distribution is None or not prior.distribution.proper:
         raise MetapriorError(
             "tau is a number, a proper prior like 'HalfNormal(0.3)', or an mp.Fit."
         )
-    return prior.distribution.ppf(levels)
+    return prior.distribution.ppf(_SHARES)
 
 
-def _new_study_sds(fit: Fit, pilot: Study, levels: Floats) -> Floats:
+def _new_study_sds(fit: Fit, pilot: Study) -> Floats:
     """Quantiles of the SD of a new study in new groups."""
     spec, scale = fit.model.spec, pilot.outcome.scale
     # A cloglog model's linear predictor is the log of a rate.
@@ -106,4 +105,4 @@ def _new_study_sds(fit: Fit, pilot: Study, levels: Floats) -> Floats:
         )
     keys = {"tau", *(group.key for group in spec.groups if not group.slope)}
     sds = np.linalg.norm(fit.posterior.sds[:, [key in keys for key in spec.sds]], axis=1)
-    return weighted_quantiles(sds, fit.posterior.node_weights, levels)
+    return weighted_quantiles(sds, fit.posterior.node_weights, _SHARES)

@@ -192,7 +192,8 @@ def carried_prior(pair: Pair, own: Mapping[str, list[Hyperprior]]) -> CarriedPri
     equations, terms, pilot = pair.equations, pair.main.design.terms, pair.pilot
     if not (equations.solved or pair.spreads):
         raise MetapriorError("The other priors leave the pilot nothing to inform.")
-    free, spreads, words = _open_coefficients(pair), tuple(pair.spreads.values()), mapping_of(pair)
+    free, spreads = _open_coefficients(pair), tuple(pair.spreads.values())
+    words = mapping_of(pair)
     mixtures = pair.carried(pilot.informative), pair.carried(pilot.vague)
     return CarriedPrior(
         equations, terms, own, free, spreads, *mixtures, pilot.robust, words, pair.likelihood
@@ -204,7 +205,7 @@ def _open_coefficients(pair: Pair) -> OpenCoefficients | None:
 
     A prior for each by itself would hold where the moderators are 0: a new species would have to
     agree with the others in the year 0. So they get the model's whole default prior, which depends
-    on no origin or coding, conditional on the coefficients that are known.
+    on no origin or coding, conditional on the known coefficients. None if no term is partly open.
     """
     terms, equations, given = pair.main.design.terms, pair.equations, pair.given
     touched = {terms[j] for j in np.flatnonzero(equations.left.any(axis=0))}

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import MappingProxyType
 
 import bambi
 import numpy as np
@@ -11,7 +10,7 @@ from metaprior.bridge.families import Reported
 from metaprior.common.arrays import Floats
 from metaprior.formula.data_scale import UNITLESS_SCALE
 from metaprior.formula.syntax_tree import callee
-from metaprior.informed.data import LOG_FAMILIES, left_side, link_of, outcomes, parent_of, scale_of
+from metaprior.informed.data import LOG_FAMILIES, left_side, link_of, outcomes, scale_of
 from metaprior.priors.distributions.links import IDENTITY, LOG
 
 _LOGS = {"log": 1.0, "log1p": 1.0, "log2": np.log(2), "log10": np.log(10)}
@@ -36,27 +35,23 @@ def _bounded(mean: Floats) -> Floats:
     return mean * (1 - mean)
 
 
-_TRAITS = MappingProxyType(
-    {
-        "bernoulli": FamilyTraits("a probability", _bounded, counted=True, binary=True),
-        "binomial": FamilyTraits("a probability", _bounded, counted=True, binary=True),
-        "beta_binomial": FamilyTraits("a probability", _bounded, counted=True),
-        "beta": FamilyTraits("a beta mean", _bounded),
-        "poisson": FamilyTraits("a mean count", np.asarray, counted=True),
-        "negativebinomial": FamilyTraits("a mean count", np.asarray, counted=True),
-        "gaussian": FamilyTraits("a mean", np.ones_like),
-        "t": FamilyTraits("a mean", np.ones_like),
-        "laplace": FamilyTraits("a mean", np.ones_like),
-        "lognormal": FamilyTraits("a mean", np.ones_like),
-        "estimate": FamilyTraits("a mean"),
-        "gamma": FamilyTraits("a gamma mean", np.square),
-        "exponential": FamilyTraits("a exponential mean", np.square),
-    }
-)
-
-
 def traits_of(family: str) -> FamilyTraits:
-    return _TRAITS.get(family, FamilyTraits(f"a {family} mean"))
+    match family:
+        case "bernoulli" | "binomial":
+            return FamilyTraits("a probability", _bounded, counted=True, binary=True)
+        case "beta_binomial":
+            return FamilyTraits("a probability", _bounded, counted=True)
+        case "poisson" | "negativebinomial":
+            return FamilyTraits("a mean count", np.asarray, counted=True)
+        case "gaussian" | "t" | "laplace" | "lognormal":
+            return FamilyTraits("a mean", np.ones_like)
+        case "estimate":
+            return FamilyTraits("a mean")
+        case "gamma" | "exponential":
+            return FamilyTraits(f"a {family} mean", np.square)
+        case "beta":
+            return FamilyTraits("a beta mean", _bounded)
+    return FamilyTraits(f"a {family} mean")
 
 
 def is_measured(family: str) -> bool:
@@ -75,8 +70,6 @@ class OutcomeScale:
     """Each row's outcome, on the scale of the mean that the link takes."""
     variances: Floats | None
     """Of those, where each row reports its own."""
-    offset: Floats
-    """Without the exposure of `rate(...)`."""
 
     @classmethod
     def of(cls, model: bambi.Model) -> "OutcomeScale":
@@ -90,9 +83,7 @@ class OutcomeScale:
             observed, variances = model.family.response.y, model.family.response.variance
         elif model.family.name in LOG_FAMILIES:
             observed = np.log(values[values > 0])
-        offsets = [np.ravel(term.data) for term in parent_of(model).offset_terms.values()]
-        offset = sum(offsets, np.zeros(len(values)))
-        return cls(link, log_unit, has_units, observed, variances, offset)
+        return cls(link, log_unit, has_units, observed, variances)
 
     @property
     def sizeable_change(self) -> float:

@@ -58,8 +58,9 @@ class PilotPriors(PilotSummary, JointPriors):
                        mean   sd
             Intercept   2.0  1.5
         """
-        sds = np.sqrt(np.diag(self.informative.covariance))
-        return pd.DataFrame({"mean": self.informative.mean, "sd": sds}, self._names)
+        table = self.covariance()
+        sds = np.sqrt(np.diag(table))
+        return pd.DataFrame({"mean": self.informative.mean, "sd": sds}, table.index)
 
     def covariance(self) -> pd.DataFrame:
         """The covariances that go with `summary`.
@@ -68,7 +69,9 @@ class PilotPriors(PilotSummary, JointPriors):
             >>> round(priors.covariance().loc["Intercept", "Intercept"])
             2
         """
-        return pd.DataFrame(self.informative.covariance, self._names, self._names)
+        spreads = [f"{spread_link(key).name}({spread_name(key)})" for key in self.spreads]
+        names = [*self.study.design.columns, *spreads]
+        return pd.DataFrame(self.informative.covariance, names, names)
 
     def save(self, path: Where) -> None:
         """Write these priors as JSON. The file holds the pilot's table, without its outcomes.
@@ -103,11 +106,6 @@ class PilotPriors(PilotSummary, JointPriors):
         pair = Pair(self, main, model, scale, regression, given)
         require_common_units(pair)
         return carried_prior(pair, own)
-
-    @property
-    def _names(self) -> list[str]:
-        spreads = [f"{spread_link(key).name}({spread_name(key)})" for key in self.spreads]
-        return [*self.study.design.columns, *spreads]
 
     def __repr__(self) -> str:
         study = self.study
@@ -171,9 +169,8 @@ def from_pilot(
     robust = share("robust", robust) if robust != 0 else 0.0
     study = study_of(model)
     alike = (alike,) if isinstance(alike, str) else tuple(alike)
-    translation = Translation(
-        *deepcopy((rename or {}, levels or {}, standardised or {}, at or {}, alike))
-    )
+    said = (rename or {}, levels or {}, standardised or {}, at or {}, alike)
+    translation = Translation(*deepcopy(said))
     translation.require_valid(study)
     spreads, draws = pilot_draws(model, study.design, idata, sds=sds is not False)
     posterior = fit_normal_mixture(draws)

@@ -28,6 +28,7 @@ from metaprior.priors.storage import (
 
 KIND = "pilot"
 VERSION = 2  # It adds `variation` and `typical`. In both, the mixtures already include `tau`.
+_NO_TAU = "These priors were saved with no tau for the level, so it is taken to be the same."
 _MOST_ROWS = 10**8  # More can only come from a damaged file.
 _WEIGHT_ROUNDING = 1e-9  # Weights are saved in full, so their sum is 1 but for rounding.
 
@@ -53,15 +54,10 @@ class PilotSummary:
     others: Mapping[str, object] = field(default_factory=dict)
 
     @property
-    def coefficients(self) -> NormalMixture:
-        """`informative` without the spreads."""
-        rows = np.eye(len(self.study.design.columns), len(self.informative.mean))
-        return self.informative.mapped(rows)
-
-    @property
     def fitted(self) -> Floats:
         """The pilot's linear predictor in its own rows."""
-        return self.study.design.matrix @ self.coefficients.mean + self.study.offset.offset
+        design = self.study.design
+        return design.matrix @ self.informative.mean[: len(design.terms)] + self.study.offset.offset
 
 
 def save_summary(pilot: PilotSummary, path: Where) -> None:
@@ -85,6 +81,9 @@ def saved_fields(path: Where) -> dict[str, Any]:
     document = read_document(path)
     with reading(path):
         saved = of_kind(document, KIND, newest=VERSION)
+        if saved["version"] < 2:
+            variation = f"{AS_GIVEN}." if saved["has_tau"] else _NO_TAU
+            saved |= {"variation": variation, "typical": None}
         about, said = saved["study"], saved["translation"]
         columns = {name: _from_column(column) for name, column in saved["table"].items()}
         study = Study(
@@ -96,7 +95,6 @@ def saved_fields(path: Where) -> dict[str, Any]:
         levels = {name: dict(pairs) for name, pairs in said["levels"].items()}
         translation = Translation(**said | {"levels": levels, "alike": tuple(said["alike"])})
         translation.require_valid(study)
-        typical = saved["typical"] if saved["version"] > 1 else None
         size = len(study.design.columns) + len(saved["spreads"])
         return {
             "study": study,
@@ -106,8 +104,8 @@ def saved_fields(path: Where) -> dict[str, Any]:
             "robust": share("robust", saved["robust"]) if saved["robust"] else 0.0,
             "sds": saved["sds"],
             "has_tau": bool(saved["has_tau"]),
-            "variation": _variation(saved),
-            "typical": None if typical is None else finite("typical", typical),
+            "variation": str(saved["variation"]),
+            "typical": None if saved["typical"] is None else finite("typical", saved["typical"]),
             "unit": finite("unit", saved["unit"]),
             "translation": translation,
             "others": {
@@ -115,14 +113,6 @@ def saved_fields(path: Where) -> dict[str, Any]:
                 for key, value in saved["others"].items()
             },
         }
-
-
-def _variation(saved: Mapping[str, Any]) -> str:
-    if saved["version"] > 1:
-        return str(saved["variation"])
-    if saved["has_tau"]:
-        return f"{AS_GIVEN}."
-    return "These priors were saved with no tau for the level, so it is taken to be the same."
 
 
 def _other(key: str, value: object) -> object:

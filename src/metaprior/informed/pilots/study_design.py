@@ -64,9 +64,7 @@ class Study:
         """The design's columns that hold levels."""
         calls = (node for node in walk(self.formula.right) if callee(node) in FACTORS)
         coded = {name for node in calls for name in columns_in(node)}
-        return {
-            n for n, values in self.design.variables.items() if n in coded or values.dtype != float
-        }
+        return {n for n, x in self.design.variables.items() if n in coded or x.dtype != float}
 
     @cached_property
     def rise(self) -> Floats:
@@ -130,14 +128,12 @@ def study_of(model: bambi.Model) -> Study:
     outcome = _outcome(model)
     rows = model.data.dropna(subset=list(parent.design.data)) if model.dropna else model.data
     columns = {name: _storable(rows[name]) for name in rows if name != outcome.column}
-    table = pd.DataFrame(
-        {n: v for n, v in columns.items() if v is not None and isinstance(n, str)}, range(len(rows))
-    )
-    study = Study(right, table, outcome, subjects_in(model))
+    kept = {name: x for name, x in columns.items() if x is not None and isinstance(name, str)}
+    study = Study(right, pd.DataFrame(kept, range(len(rows))), outcome, subjects_in(model))
     for name in dict.fromkeys(study.design.terms):
         ours = study.design.matrix[:, np.array(study.design.terms) == name].ravel()
         theirs = np.ravel(parent.terms[name].data)
-        if ours.shape != theirs.shape or not np.allclose(ours, theirs, rtol=1e-5):
+        if ours.shape != theirs.shape or not np.allclose(ours, theirs):
             raise MetapriorError(
                 f"The term {name!r} cannot be computed again from the table. Look for one level "
                 "spelt in two ways, or for a function of your own: make that a column."

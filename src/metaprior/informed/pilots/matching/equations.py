@@ -251,12 +251,9 @@ def _assigned(table: pd.DataFrame, values: Mapping[str, object]) -> pd.DataFrame
 
 def _values_at(name: str, study: Study, other: Study, at: Mapping[str, object]) -> dict:
     """The values at which the other study was run, for the columns that only this one uses."""
-    values = {}
+    values, used = {}, [[*each.design.variables, *each.offset.variables] for each in (study, other)]
     for column, value in at.items():
-        mine, theirs = (
-            matching_columns([*each.design.variables, *each.offset.variables], column)
-            for each in (study, other)
-        )
+        mine, theirs = (matching_columns(names, column) for names in used)
         if bool(mine) == bool(theirs):
             raise MetapriorError(
                 f"at names {column!r}, but it is for a column that just one of the two formulas "

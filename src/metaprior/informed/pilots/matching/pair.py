@@ -59,7 +59,8 @@ class Pair:
     @property
     def expected(self) -> NormalMixture:
         """The equations' left sides, by the pilot."""
-        return self.pilot.coefficients.mapped(self.equations.right, self.equations.shift)
+        right = np.pad(self.equations.right, ((0, 0), (0, len(self.pilot.spreads))))
+        return self.pilot.informative.mapped(right, self.equations.shift)
 
     @property
     def likelihood(self) -> WorkingRegression:

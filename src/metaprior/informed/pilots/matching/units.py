@@ -12,6 +12,7 @@ from scipy import special
 
 from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError, listed
+from metaprior.informed.data import offset_of
 from metaprior.informed.pilots.matching.pair import Pair
 from metaprior.informed.pilots.outcome_scale import POWERS, OutcomeScale, is_measured
 from metaprior.informed.pilots.pilot_summary import PilotSummary
@@ -260,7 +261,7 @@ def _are_other_units(pair: Pair, size: float) -> bool:
         return False
     fitted, values, sd = pair.pilot.fitted, pair.scale.observed, pair.scale.sizeable_change
     carried, free = pair.equations.split(pair.main.design.matrix)
-    predicted = carried @ pair.expected.mean + pair.scale.offset
+    predicted = carried @ pair.expected.mean + offset_of(pair.model)
     predicted += free @ np.linalg.lstsq(free, values - predicted)[0]
     expected_sd = np.sqrt(predicted.var() + max(pair.pilot.unit**2 - float(fitted.var()), 0))
     many = abs(size) > MANY

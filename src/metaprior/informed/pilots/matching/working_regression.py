@@ -12,7 +12,7 @@ import numpy as np
 from scipy import linalg
 
 from metaprior.common.arrays import Floats
-from metaprior.informed.data import outcomes, parent_of
+from metaprior.informed.data import offset_of, outcomes, parent_of
 from metaprior.informed.pilots.normal_mixture import NormalMixture
 from metaprior.informed.pilots.outcome_scale import OutcomeScale, traits_of
 from metaprior.informed.pilots.study_design import has_plain_likelihood
@@ -68,7 +68,7 @@ def working_regression(
     if (working := _working(model, scale, basis)) is None:
         return nothing
     response, roots = working
-    table = np.column_stack([design, response - scale.offset, np.ones(len(design))])
+    table = np.column_stack([design, response - offset_of(model), np.ones(len(design))])
     table *= roots[:, None]
     (residuals,) = residuals_on(table[:, :-2], table[:, -2])
     spare = len(residuals) - basis.shape[1]
@@ -101,7 +101,7 @@ def _working(model: bambi.Model, scale: OutcomeScale, basis: Floats) -> list[Flo
     y, trials, traits = scale.observed, outcomes(model)[1], traits_of(model.family.name)
     if scale.variances is not None:
         return [y, scale.variances**-0.5] if (scale.variances > 0).all() else None
-    link, offset = LINKS.get(scale.link), scale.offset
+    link, offset = LINKS.get(scale.link), offset_of(model)
     if traits.variance is None or link is None or not has_plain_likelihood(model):
         return None
     if link.name == "identity":

@@ -76,17 +76,14 @@ def scores_of(model: bambi.Model, idata: xr.DataTree, table: pd.DataFrame) -> Pr
             results.append(values["p"].mean(axis=0))
         else:
             results.append(_log_densities(model, thinned, values, table[pieces[0][0]]))
-    if not binary:
-        logs = np.concatenate(results)
-        return PredictiveScores(logs, trials, {"log score": logs.sum() / trials.sum()})
-    p, misses = np.concatenate(results), trials - y
-    logs = y * np.log(p) + misses * np.log1p(-p)
-    measures = {
-        "log score": logs.sum() / trials.sum(),
-        "Brier score": (y @ (1 - p) ** 2 + misses @ p**2) / trials.sum(),
-        "AUC": auc(p, y, misses),
-    }
-    return PredictiveScores(logs, trials, measures)
+    if binary:
+        p, misses = np.concatenate(results), trials - y
+        logs = y * np.log(p) + misses * np.log1p(-p)
+        brier = (y @ (1 - p) ** 2 + misses @ p**2) / trials.sum()
+        measures = {"Brier score": brier, "AUC": auc(p, y, misses)}
+    else:
+        logs, measures = np.concatenate(results), {}
+    return PredictiveScores(logs, trials, {"log score": logs.sum() / trials.sum()} | measures)
 
 
 def auc(p: Floats, events: Floats, misses: Floats) -> float:

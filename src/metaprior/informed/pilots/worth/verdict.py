@@ -50,8 +50,9 @@ class PriorValue:
     def harms(self) -> tuple[str, ...]:
         """Each way in which the prior makes this study worse."""
         harms, table = [], self._judged
-        if self._conflicts and not self._set_aside:
-            harms.append(f"The data conflict with it, in {self._conflicts}.")
+        conflicts = list(self.conflict.index[self.conflict["conflict"]])
+        if conflicts and not self._set_aside:
+            harms.append(f"The data conflict with it, in {listed(conflicts)}.")
         worse = _changed(table) & (table["gain"] < 1)
         if worse.any():
             harms.append(f"It leaves {listed(list(table.index[worse]))} less precise.")
@@ -99,10 +100,6 @@ class PriorValue:
     @property
     def _judged(self) -> pd.DataFrame:
         return self.precision.loc[list(self.asked)] if self.asked else self.precision
-
-    @property
-    def _conflicts(self) -> str:
-        return listed(list(self.conflict.index[self.conflict["conflict"]]))
 
     @property
     def _set_aside(self) -> bool:

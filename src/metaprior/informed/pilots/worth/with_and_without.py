@@ -79,30 +79,24 @@ def prior_value(
     fixed = {k: p[0].fixed for k, p in model.given.items() if p[0].fixed is not None}
     if model.joint is None and len(fixed) == len(model.given):
         raise MetapriorError("This model was given no prior, so there is none to value.")
-    size = _size(model, subjects)
+    if isinstance(subjects, str):
+        size: float = column_named(model.data, subjects).nunique()
+    else:
+        size = subjects_in(model) if subjects is None else positive("subjects", subjects)
     if finite("fixed_cost", fixed_cost) < 0 or (fixed_cost and subject_cost is None):
         raise MetapriorError("fixed_cost is from 0 up, and needs a subject_cost beside it.")
     cost = None if subject_cost is None else positive("subject_cost", subject_cost)
     tables = tables_to_score(model, validation)
     plain = with_other_priors(model, fixed | dict(baseline or {}))
-    fits = [
-        _converged_draws(*pair, seed, progress)
-        for pair in ((model, idata), (plain, baseline_idata))
-    ]
-    precision, asked = _precision(model, fits, derived or {}, size)
+    informed = _converged_draws(model, idata, seed, progress)
+    alone = _converged_draws(plain, baseline_idata, seed, progress)
+    precision, asked = _precision(model, [informed, alone], derived or {}, size)
     if cost:
         money = precision["worth"] * cost
         precision = precision.assign(money=money, share=money / (fixed_cost + cost * size))
-    weight = float(draws_of(fits[0], WEIGHT).mean()) if WEIGHT in fits[0]["posterior"] else None
-    scores = score_table(model, fits, tables)
-    conflict = _conflict_table(model, fits[1])
-    return PriorValue(precision, conflict, scores, size, weight, fits[0], fits[1], asked)
-
-
-def _size(model: InformedModel, subjects: float | str | None) -> float:
-    if isinstance(subjects, str):
-        return column_named(model.data, subjects).nunique()
-    return subjects_in(model) if subjects is None else positive("subjects", subjects)
+    weight = float(draws_of(informed, WEIGHT).mean()) if WEIGHT in informed["posterior"] else None
+    scores, conflict = score_table(model, [informed, alone], tables), _conflict_table(model, alone)
+    return PriorValue(precision, conflict, scores, size, weight, informed, alone, asked)
 
 
 def _converged_draws(
@@ -146,14 +140,10 @@ def _precision(
     asked = tuple(row for name in derived for row in moments[name].index if varying[row])
     informed, alone = (side[varying] for side in sides)
     gain = (alone["sd"] / informed["sd"]) ** 2
-    columns = {
-        f"{moment} {label}": side[moment]
-        for moment in ("mean", "sd")
-        for label, side in (("without", alone), ("with", informed))
-    }
+    table = pd.DataFrame({"mean without": alone["mean"], "mean with": informed["mean"]})
+    table["sd without"], table["sd with"] = alone["sd"], informed["sd"]
     error = 2 * size * gain * np.hypot(*(side["error"] / side["sd"] for side in (alone, informed)))
-    table = pd.DataFrame(columns | {"gain": gain, "worth": size * (gain - 1), "error": error})
-    return table, asked
+    return table.assign(gain=gain, worth=size * (gain - 1), error=error), asked
 
 
 def _moments(name: str, variable: xr.DataArray) -> pd.DataFrame:
