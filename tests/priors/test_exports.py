@@ -8,7 +8,7 @@ from scipy import stats
 
 from metaprior import MetapriorError, Prior
 from metaprior.priors.exports.ednajoint import P10, PHI
-from metaprior.priors.exports.production import JABBA, SPICT, SPICT_IN_A_YEAR
+from metaprior.priors.exports.stock_assessment import JABBA, SPICT, SPICT_IN_A_YEAR
 from metaprior.priors.exports.targets import TARGETS
 from metaprior.priors.sources import Sources
 

@@ -11,6 +11,7 @@ from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError, suggestion
 
 LARGEST_COUNT = 10**12
+_LARGEST = 1e300  # Leaves room for a few sums before overflow.
 
 
 def numbers(x: ArrayLike) -> Floats:
@@ -31,13 +32,10 @@ def probabilities(q: ArrayLike) -> Floats:
 
 
 def finite(name: str, value: object) -> float:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Real)
-        or not abs(cast(float, value)) < 1e300
-    ):
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not (is_number and abs(cast(float, value)) < _LARGEST):
         raise MetapriorError(f"{name} must be a finite number, not {value!r}.")
-    return float(value)
+    return float(cast(float, value))
 
 
 def positive(name: str, value: object) -> float:

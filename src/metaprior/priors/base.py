@@ -12,10 +12,9 @@ from metaprior.common.arrays import Floats, Seed
 from metaprior.common.errors import MetapriorError
 from metaprior.common.number_formats import figure
 from metaprior.priors.distributions import text
-from metaprior.priors.distributions.approximation_error import Loss
 from metaprior.priors.distributions.distribution import Distribution
-from metaprior.priors.distributions.links import IDENTITY, LINKS, Link, link_for, link_named
-from metaprior.priors.sources import EXPOSURE, PATIENTS, Sources
+from metaprior.priors.distributions.links import IDENTITY, LOG, LOGIT, Link, link_for, link_named
+from metaprior.priors.sources import EXPOSURE, OBSERVATIONS, PATIENTS, Loss, Sources
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -96,7 +95,7 @@ class BasePrior:
     @property
     def scale(self) -> Link:
         """The link that `link` names, with its functions."""
-        return LINKS[self.link]
+        return link_named(self.link)
 
     def replace(self, **changes: Any) -> Self:
         """A copy with other values for some fields.
@@ -247,6 +246,29 @@ def require_support(distribution: Distribution, link: str) -> Link:
             "another scale."
         )
     return scale
+
+
+def unit_of(prior: BasePrior, sigma: float | None) -> str:
+    """What one observation of the quantity is: a trial, some exposure or a measurement."""
+    if sigma is not None or prior.observation_sd is not None:
+        return OBSERVATIONS
+    if prior.observation_unit == EXPOSURE:
+        return EXPOSURE if LOG.holds(prior.support()) else OBSERVATIONS
+    if LOGIT.holds(prior.scale.support):
+        return PATIENTS
+    typed_gamma = not prior.sources.formula and prior.distribution.all_of("Gamma")
+    return EXPOSURE if typed_gamma else OBSERVATIONS
+
+
+def observation_sd(prior: BasePrior, sigma: float | None, otherwise: str) -> float:
+    sd = prior.observation_sd if sigma is None else sigma
+    if sd is None:
+        units = prior.units or "natural units"
+        raise MetapriorError(
+            f"This prior is for a measurement, so pass sigma, the SD of one observation in "
+            f"{units}. {otherwise}"
+        )
+    return sd
 
 
 def after_step[P: BasePrior](

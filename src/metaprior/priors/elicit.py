@@ -1,6 +1,7 @@
 """A prior from what people know."""
 
 from collections.abc import Mapping
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -12,8 +13,8 @@ from metaprior.common.errors import MetapriorError, listed
 from metaprior.priors.distributions import text
 from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.distributions.families import BETA, GAMMA, NORMAL, STUDENT_T
+from metaprior.priors.distributions.fitting import NAMES, Shape
 from metaprior.priors.distributions.links import IDENTITY, LOG
-from metaprior.priors.distributions.location_scale import NAMES, Shape
 from metaprior.priors.prior import Prior
 
 SCALES_ONLY = ("HalfNormal", "HalfCauchy", "Exponential")
@@ -21,6 +22,9 @@ MOST_MISS = 0.1
 """How far a probability may be from its statement, where no member of the family meets them all."""
 _MET = 1e-4  # A smaller miss would not show in the note that reports it.
 _ORIGIN = 100  # SciPy's differences are relative to the point, so the search runs about here.
+
+type Points = dict[float, float]
+"""Quantiles: the value at each probability."""
 
 
 def elicit(
@@ -91,13 +95,13 @@ def elicit(
     return Prior(result, units=units, quantity=quantity, notes=_misses(result, mean, points))
 
 
-def _stated_values(mean: float | None, points: dict[float, float]) -> list[float]:
+def _stated_values(mean: float | None, points: Points) -> list[float]:
     return [*points.values()] if mean is None else [*points.values(), mean]
 
 
 def _points(
     median: object, quantiles: object, interval: object, below: object, above: object, sure: object
-) -> dict[float, float]:
+) -> Points:
     """Every statement as a quantile, in order."""
     level = 0.95 if sure is None else share("probability", sure)
     if below is not None and above is not None and interval is None:
@@ -129,7 +133,7 @@ def _points(
 
 
 def _with_spread(
-    shape: Shape, mean: float | None, points: dict[float, float], sd: object, cv: object, nu: float
+    shape: Shape, mean: float | None, points: Points, sd: object, cv: object, nu: float
 ) -> Distribution:
     centre = points.get(0.5) if mean is None else mean
     if centre is None:
@@ -166,7 +170,7 @@ def _with_spread(
     return Distribution.of(BETA, mean * size, (1 - mean) * size)
 
 
-def _scale_only(name: str, mean: float | None, points: dict[float, float]) -> Distribution:
+def _scale_only(name: str, mean: float | None, points: Points) -> Distribution:
     family = text.NAMES[name][0]
     unit = Distribution.of(family, 1)
     ratios = [value / float(unit.ppf(p)) for p, value in points.items()]
@@ -185,9 +189,7 @@ def _from_tail(name: str, p: float, value: float, rising: bool) -> Distribution:
 
 
 @np.errstate(all="ignore")
-def _solved(
-    shape: Shape, mean: float | None, points: dict[float, float], nu: float
-) -> Distribution:
+def _solved(shape: Shape, mean: float | None, points: Points, nu: float) -> Distribution:
     """Least squares on the probit scale. Of two exact answers, the narrower is the usual shape."""
     from scipy.optimize import least_squares
 
@@ -198,32 +200,24 @@ def _solved(
     extra = [np.log(nu)] if shape.family is STUDENT_T else []
 
     def member(x: Floats) -> Distribution:
-        terms = np.array([start + unit * x[0], np.log(unit) + x[1], *extra])[:, None]
-        return Distribution((shape.mixture(np.ones(1), terms),))
+        shift, widening = x - _ORIGIN
+        terms = np.array([start + unit * shift, np.log(unit) + widening, *extra])[:, None]
+        return shape.distribution(np.ones(1), terms)
 
     def residuals(x: Floats) -> Floats:
         fit = member(x)
         misses = special.ndtri(fit.cdf(z[: len(normal)], shape.on)) - normal
         if mean is not None:
-            misses = np.append(
-                misses, (shape.on.forward(np.array(fit.moments()[0])) - z[-1]) / unit
-            )
+            centre = shape.on.forward(np.array(fit.moments()[0]))
+            misses = np.append(misses, (centre - z[-1]) / unit)
         return np.nan_to_num(misses, nan=50, posinf=50, neginf=-50)
 
     step = max(1e-6, 1e3 * np.spacing(abs(start)) / unit)
+    search = partial(least_squares, jac="3-point", diff_step=step / _ORIGIN, max_nfev=100)
     tries = []
-    for log_spread in (0.0, -1.5, 1.5):
-        found = least_squares(
-            lambda x: residuals(x - _ORIGIN),
-            [_ORIGIN, _ORIGIN + log_spread],
-            diff_step=step / _ORIGIN,
-            jac="3-point",
-            xtol=1e-15,
-            ftol=1e-15,
-            gtol=1e-15,
-            max_nfev=100,
-        )
-        tries.append((round(found.cost, 11), found.x[1], member(found.x - _ORIGIN)))
+    for log_spread in _ORIGIN + np.array([0.0, -1.5, 1.5]):
+        found = search(residuals, [_ORIGIN, log_spread], xtol=1e-15, ftol=1e-15, gtol=1e-15)
+        tries.append((round(found.cost, 11), found.x[1], member(found.x)))
     cost, _, best = min(tries, key=lambda one: one[:2])
     misses = np.abs(best.cdf(list(points.values())) - list(points))
     width = np.ptp(best.ppf([0.16, 0.84]))
@@ -237,9 +231,7 @@ def _solved(
     return best
 
 
-def _misses(
-    result: Distribution, mean: float | None, points: dict[float, float]
-) -> tuple[str, ...]:
+def _misses(result: Distribution, mean: float | None, points: Points) -> tuple[str, ...]:
     got = {value: float(result.cdf(value)) for value in points.values()}
     if len(_stated_values(mean, points)) <= 2 or np.allclose([*got.values()], [*points], atol=_MET):
         return ()

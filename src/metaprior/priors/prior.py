@@ -9,11 +9,10 @@ from metaprior.priors.base import BasePrior, require_support
 from metaprior.priors.distributions.links import IDENTITY, Link
 from metaprior.priors.exports import libraries
 from metaprior.priors.operations.approximation import approximate
-from metaprior.priors.operations.conflict import Conflict, conflict
 from metaprior.priors.operations.predictive import PredictedCounts, predictive
 from metaprior.priors.operations.robust import robustify
 from metaprior.priors.operations.sample_size import SampleSize, effective_sample_size
-from metaprior.priors.operations.updating import update
+from metaprior.priors.operations.updating import Conflict, conflict, update
 
 if TYPE_CHECKING:
     import bambi

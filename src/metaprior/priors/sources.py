@@ -1,16 +1,18 @@
-"""What a prior rests on."""
+"""What a prior rests on, and what was lost if it was approximated."""
 
 from dataclasses import dataclass
 from textwrap import shorten
 
 from metaprior.common.errors import counted, listed
+from metaprior.common.number_formats import figure, percent
 
 type Scalar = str | int | float | bool | None
 type Selection = tuple[tuple[str, tuple[Scalar, ...]], ...]
 
 FORMAT_VERSION = 3
 """That of a saved prior."""
-PATIENTS, EXPOSURE = "patients", "exposure"
+PATIENTS, EXPOSURE, OBSERVATIONS = "patients", "exposure", "observations"
+_WORTH_SAYING = 1e-6  # Less than this on impossible values will never be drawn.
 
 
 @dataclass(frozen=True)
@@ -69,3 +71,41 @@ def described(selection: Selection) -> str:
         f"{name}={listed(['(blank)' if value is None else value for value in values])}"
         for name, values in selection
     )
+
+
+@dataclass(frozen=True)
+class Loss:
+    """How an approximation differs from the exact prior. Print it for a sentence.
+
+    Examples:
+        >>> round(mp.Prior("Gamma(8, 2)").approximate("LogNormal", 1).loss.quantile_error, 2)
+        0.08
+    """
+
+    quantile_error: float
+    """The largest error of a quantile from 2.5% to 97.5%, as a share of the 95% interval's width;
+    in natural units or on the link scale, whichever is worse."""
+    exact_interval: tuple[float, float]
+    interval: tuple[float, float]
+    tails: tuple[float, float]
+    """The probability below the exact 0.1% quantile and above the exact 99.9% one."""
+    outside: float
+    """The probability of values that the exact prior rules out."""
+    hides_infinite_sd: bool
+
+    def __str__(self) -> str:
+        width = self.exact_interval[1] - self.exact_interval[0]
+        ends = [figure(end, width / 10) for end in (*self.interval, *self.exact_interval)]
+        shares = self.quantile_error, *self.tails, self.outside
+        error, lowest, highest, outside = (percent(share, fine=True) for share in shares)
+        sentences = [
+            f"Approximation: the largest error of a quantile from 2.5% to 97.5% is {error} of the "
+            "95% interval's width.",
+            "The interval is {} to {}; the exact one is {} to {}.".format(*ends),
+            f"The lowest and highest 0.1% of the exact prior get {lowest} and {highest}.",
+        ]
+        if self.outside > _WORTH_SAYING:
+            sentences.append(f"{outside} falls on impossible values.")
+        if self.hides_infinite_sd:
+            sentences.append("The exact prior's tails are so heavy that its SD is infinite.")
+        return " ".join(sentences)

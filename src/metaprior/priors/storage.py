@@ -16,13 +16,12 @@ from metaprior.common.errors import MetapriorError
 from metaprior.common.files import Where
 from metaprior.priors.base import BasePrior
 from metaprior.priors.distributions import text
-from metaprior.priors.distributions.approximation_error import Loss
 from metaprior.priors.distributions.distribution import Distribution, Tails
 from metaprior.priors.distributions.families import UNIFORM
 from metaprior.priors.distributions.links import link_named
 from metaprior.priors.distributions.mixture import Mixture
 from metaprior.priors.migration import from_format_1, from_format_2
-from metaprior.priors.sources import FORMAT_VERSION, Sources
+from metaprior.priors.sources import FORMAT_VERSION, Loss, Sources
 
 FORMAT = "metaprior"
 KIND = "prior"
@@ -96,14 +95,8 @@ def reading(path: Where) -> Iterator[None]:
 
 def prior_to_dict(prior: BasePrior) -> Document:
     loss = prior.loss and asdict(prior.loss)
-    return {
-        "quantity": prior.quantity,
-        "units": prior.units,
-        "link": prior.link,
-        "link_given": prior.link_given,
-        "observation_unit": prior.observation_unit,
-        "observation_sd": prior.observation_sd,
-        "notes": prior.notes,
+    plain = "quantity", "units", "link", "link_given", "observation_unit", "observation_sd", "notes"
+    return {key: getattr(prior, key) for key in plain} | {
         "loss": json.loads(json.dumps(loss), parse_constant=str),
         "sources": asdict(prior.sources),
         "distribution": distribution_to_dict(prior.distribution),
@@ -133,17 +126,13 @@ def prior_from_dict[P: BasePrior](fields: Mapping[str, Any], cls: type[P]) -> P:
 
 def distribution_to_dict(distribution: Distribution) -> Document:
     limits = (distribution.tails.power, *distribution.tails.sides)
-    return {
-        "tails": {
-            key: None if limit == np.inf else float(limit)
-            for key, limit in zip(("power", "lower", "upper"), limits, strict=True)
-        },
-        "parts": [
-            {"family": part.name, "weights": part.weights.tolist()}
-            | {k: v.tolist() for k, v in zip(part.family.parameters, part.parameters, strict=True)}
-            for part in distribution.parts
-        ],
-    }
+    power, lower, upper = (None if limit == np.inf else float(limit) for limit in limits)
+    parts = [
+        {"family": part.name, "weights": part.weights.tolist()}
+        | {key: values.tolist() for key, values in part.arguments.items()}
+        for part in distribution.parts
+    ]
+    return {"tails": {"power": power, "lower": lower, "upper": upper}, "parts": parts}
 
 
 def distribution_from_dict(fields: Mapping[str, Any]) -> Distribution:
@@ -187,7 +176,7 @@ def _part(fields: Mapping[str, Any]) -> Mixture:
         raise ValueError(f"{', '.join(keys)} must be lists of numbers, of one length")
     table = table.astype(float)
     for key, values in zip(keys, table, strict=True):
-        allowed = values >= 0 if key == "weights" else text.is_location(family, key) | (values > 0)
+        allowed = values >= 0 if key == "weights" else family.is_location(key) | (values > 0)
         if not (allowed & np.isfinite(values)).all():
             raise ValueError(f"impossible values of {key}")
     if family is UNIFORM and (table[1] >= table[2]).any():

@@ -1,7 +1,7 @@
 """A distribution of one quantity: a sum of mixtures, evaluated exactly."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,8 +10,8 @@ from scipy import special
 from metaprior.common.arrays import Floats
 from metaprior.priors.distributions import quantiles
 from metaprior.priors.distributions.families import NORMAL, Family
-from metaprior.priors.distributions.links import IDENTITY, LOG, Link, working_scale
-from metaprior.priors.distributions.mixture import Mixture
+from metaprior.priors.distributions.links import IDENTITY, LOG, Link
+from metaprior.priors.distributions.mixture import Mixture, joined
 
 TOLERANCE = 1e-6  # A quantile's error, in SDs, is about the square of this.
 _MOST_TERMS = 2**18  # Quantiles times components that are solved at once, to bound the memory.
@@ -102,7 +102,7 @@ class Distribution:
     def working_scale(self) -> Link:
         """A scale without bounds: the parts' own, where they share one."""
         scales = {part.scale for part in self.parts}
-        return working_scale(scales.pop() if len(scales) == 1 else IDENTITY, self.support)
+        return (scales.pop() if len(scales) == 1 else IDENTITY).unbounded(self.support)
 
     @property
     def tails_scale(self) -> Link:
@@ -116,6 +116,11 @@ class Distribution:
             return tuple(float(values[0]) for values in part.parameters)
         return None
 
+    def all_of(self, name: str) -> Mixture | None:
+        """The components as one mixture, if each is a `name`, by that name or by another."""
+        first, *others = joined([part.conjugate_form() for part in self.parts])
+        return first if first.name == name and not others else None
+
     def without_link(self) -> "Distribution":
         """The distribution of z itself, for parts that all share one scale."""
         return replace(self, parts=tuple(replace(part, scale=IDENTITY) for part in self.parts))
@@ -123,10 +128,8 @@ class Distribution:
     @np.errstate(all="ignore")
     def logpdf(self, z: ArrayLike, on: Link = IDENTITY) -> Floats:
         z = np.asarray(z, dtype=float)
-        total = self.parts[0].log_density(z.ravel(), on)
-        for part in self.parts[1:]:
-            total = np.logaddexp(total, part.log_density(z.ravel(), on))
-        return total.reshape(z.shape)
+        each = (part.log_density(z.ravel(), on) for part in self.parts)
+        return reduce(np.logaddexp, each).reshape(z.shape)
 
     @np.errstate(all="ignore")
     def cdf(self, z: ArrayLike, on: Link = IDENTITY) -> Floats:

@@ -48,6 +48,10 @@ class Family:
     def proper(self) -> bool:
         return self.cdf is not _improper
 
+    def is_location(self, key: str) -> bool:
+        """Whether a parameter may take any value; all others are positive."""
+        return key in ("mu", "lower", "upper") or (self is CAUCHY and key == "alpha")
+
 
 def _t_logpdf(x: Floats, nu: Floats, mu: Floats, sigma: Floats) -> Floats:
     kernel = -(nu + 1) / 2 * np.log1p(((x - mu) / sigma) ** 2 / nu)
@@ -180,15 +184,11 @@ FLAT = Family("Flat", (), lambda: REAL, np.zeros_like, tail=lambda: -1.0)
 HALF_FLAT = Family("HalfFlat", (), lambda: POSITIVE, np.zeros_like, tail=lambda: -1.0)
 LOG_FLAT = Family("LogFlat", (), lambda: POSITIVE, lambda x: -np.log(x), tail=lambda: 0.0)
 
-FAMILIES = MappingProxyType(
-    {
-        family.name: family
-        for family in (
-            *(NORMAL, STUDENT_T, CAUCHY, BETA, GAMMA, INVERSE_GAMMA, EXPONENTIAL, UNIFORM),
-            *(HALF_NORMAL, HALF_STUDENT_T, HALF_CAUCHY, FLAT, HALF_FLAT, LOG_FLAT),
-        )
-    }
+_ALL = (
+    *(NORMAL, STUDENT_T, CAUCHY, BETA, GAMMA, INVERSE_GAMMA, EXPONENTIAL, UNIFORM),
+    *(HALF_NORMAL, HALF_STUDENT_T, HALF_CAUCHY, FLAT, HALF_FLAT, LOG_FLAT),
 )
+FAMILIES = MappingProxyType({family.name: family for family in _ALL})
 
 
 def family_named(name: str) -> Family:

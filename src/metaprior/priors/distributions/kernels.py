@@ -19,6 +19,11 @@ _CLOSENESS = 0.4 * 0.7 ** np.arange(9)  # The gaps that are tried in turn, in lo
 _CDF_ERROR = 3e-8  # A little above the panels' own tolerance.
 _GROWTH = 0.3  # How fast the gaps widen with distance from a bend. Faster, and the sum ripples.
 _FAINT = 1e-11  # A mass below this share of the largest is lost in the solution's rounding.
+_REBUILDS = 8  # Rounds in which the faint weights settle.
+_CLEAR = 1e-8  # The least share of a node whose bend is the density's own.
+_LEAST_LOG_PULL, _FARTHEST = -25, 120  # A tail is followed while it moves ELIR, and so far at most.
+_FEWEST_KERNELS = 300  # Across a span so long that kernels of SD 1 would be too many.
+_ROUNDING, _TINY = 1e-15, 1e-300  # Of floating point: its precision, and nearly its least number.
 _TOO_ROUGH = "This prior has too many sharp peaks to work with exactly. Approximate it first."
 
 
@@ -50,23 +55,24 @@ def fine_normals(
     live = (np.cumsum(shares) > NEGLIGIBLE) & (np.cumsum(shares[::-1])[::-1] > NEGLIGIBLE)
     bend = np.abs(slopes(panels.z, slopes(panels.z, panels.logs))).ravel()
     # Where earlier kernels ended, the density bends sharply, but only far out in its tail.
-    z, known = panels.z.ravel(), (shares > 1e-8) & (bend > 0)
+    z, known = panels.z.ravel(), (shares > _CLEAR) & (bend > 0)
     if on is not IDENTITY:
         # ELIR weighs a tail by exp|z|, so one that falls no faster must not end in a cliff.
         away = np.abs(z - z[np.argmax(shares)])
-        live |= (np.log(shares) + away > -25) & (away < 120)
+        live |= (np.log(shares) + away > _LEAST_LOG_PULL) & (away < _FARTHEST)
     first, last = np.flatnonzero(live)[[0, -1]]
     ends = z[max(first - 1, 0)], z[min(last + 1, len(z) - 1)]
     below = np.cumsum(panels.shares.sum(axis=1))
     # In natural units, a kernel that is wide on a link scale has a long tail of its own.
-    widest = np.inf if on is IDENTITY else max(1.0, (ends[1] - ends[0]) / 300)
+    widest = np.inf if on is IDENTITY else max(1.0, (ends[1] - ends[0]) / _FEWEST_KERNELS)
     for closeness in _CLOSENESS:
         means, sds = _spaced(*ends, z[known], bend[known] ** -0.5, closeness, widest)
         logs = log_density(means) + np.log(sds)
         kernels = np.exp(-0.5 * ((means[:, None] - means) / sds) ** 2) * sds[:, None] / sds
         weights = _deconvolved(kernels, np.exp(logs - logs.max()))
         miss = special.ndtr((panels.high[:, None] - means) / sds) @ weights - below
-        if np.abs(miss).max() < _CDF_ERROR + 1e-15 * (abs(logs.max()) + np.abs(means / sds).max()):
+        rounding = _ROUNDING * (abs(logs.max()) + np.abs(means / sds).max())
+        if np.abs(miss).max() < _CDF_ERROR + rounding:
             return weights[weights > 0], means[weights > 0], sds[weights > 0]
     raise ConvergenceError(_TOO_ROUGH)
 
@@ -76,8 +82,8 @@ def _deconvolved(kernels: Floats, masses: Floats) -> Floats:
     # The solution rings faintly all along the tails, so there it is rebuilt from local ratios.
     faint = (masses < _FAINT) | (weights <= 0)
     weights[faint] = masses[faint] / np.sqrt(2 * np.pi)
-    for _ in range(8):
-        weights[faint] *= masses[faint] / np.maximum(kernels[faint] @ weights, 1e-300)
+    for _ in range(_REBUILDS):
+        weights[faint] *= masses[faint] / np.maximum(kernels[faint] @ weights, _TINY)
     return weights / weights.sum()
 
 

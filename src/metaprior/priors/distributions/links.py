@@ -10,6 +10,8 @@ from scipy import special
 from metaprior.common.arrays import LOG_2PI, Floats
 from metaprior.common.errors import MetapriorError, suggestion
 
+_TINY_LOG = -40  # Below it, a probability equals its hazard to the last digit.
+
 
 @dataclass(frozen=True)
 class Link:
@@ -28,6 +30,21 @@ class Link:
     def holds(self, support: tuple[float, float]) -> bool:
         """Whether every value in `support` has a place on this scale."""
         return self.support[0] <= support[0] and support[1] <= self.support[1]
+
+    def unbounded(self, support: tuple[float, float]) -> "Link":
+        """A scale on which a distribution that is written on this one has no bounds."""
+        return link_for(support) if self is IDENTITY else self
+
+    def log_shares(self, z: Floats) -> tuple[Floats, Floats]:
+        """log(x) and log(1 - x), still exact where x rounds to 0 or 1."""
+        if self is LOGIT:
+            return special.log_expit(z), special.log_expit(-z)
+        if self is PROBIT:
+            return special.log_ndtr(z), special.log_ndtr(-z)
+        x = self.inverse(z)
+        if self is CLOGLOG:
+            return np.where(z < _TINY_LOG, z, np.log(x)), -_exp(z)
+        return (z if self is LOG else np.log(x)), np.log1p(-x)
 
 
 def _exp(z: Floats) -> Floats:
@@ -53,8 +70,6 @@ CLOGLOG = Link(
     lambda z: z - _exp(z),
 )
 
-_TINY_LOG = -40  # Below it, a probability equals its hazard to the last digit.
-
 LINKS = MappingProxyType({link.name: link for link in (IDENTITY, LOG, LOGIT, PROBIT, CLOGLOG)})
 
 
@@ -67,23 +82,6 @@ def link_named(name: str) -> Link:
 def link_for(support: tuple[float, float]) -> Link:
     """The usual scale for a quantity with this range."""
     return next(link for link in (LOGIT, LOG, IDENTITY) if link.holds(support))
-
-
-def working_scale(scale: Link, support: tuple[float, float]) -> Link:
-    """A scale on which a distribution that is written on `scale` has no bounds."""
-    return link_for(support) if scale is IDENTITY else scale
-
-
-def log_shares(link: Link, z: Floats) -> tuple[Floats, Floats]:
-    """log(x) and log(1 - x), still exact where x rounds to 0 or 1."""
-    if link is LOGIT:
-        return special.log_expit(z), special.log_expit(-z)
-    if link is PROBIT:
-        return special.log_ndtr(z), special.log_ndtr(-z)
-    x = link.inverse(z)
-    if link is CLOGLOG:
-        return np.where(z < _TINY_LOG, z, np.log(x)), -_exp(z)
-    return (z if link is LOG else np.log(x)), np.log1p(-x)
 
 
 def delta_method(link: Link, value: Floats, se: Floats) -> tuple[Floats, Floats]:

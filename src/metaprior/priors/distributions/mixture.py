@@ -1,5 +1,6 @@
 """A weighted set of components from one family, on one scale."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,16 +9,9 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from metaprior.common.arrays import Floats, log_sum_exp, read_only, slices
-from metaprior.priors.distributions.families import (
-    BETA,
-    EXPONENTIAL,
-    GAMMA,
-    NORMAL,
-    UNIFORM,
-    Family,
-    Function,
-)
-from metaprior.priors.distributions.links import IDENTITY, LOG, Link, working_scale
+from metaprior.priors.distributions import families
+from metaprior.priors.distributions.families import Family, Function
+from metaprior.priors.distributions.links import IDENTITY, LOG, Link
 
 FEW = 12
 """Up to this many components are read and exported one by one; more stand for a smooth whole."""
@@ -52,6 +46,11 @@ class Mixture:
         prefix = "" if self.scale is IDENTITY else self.scale.name.capitalize()
         return prefix + self.family.name
 
+    @property
+    def arguments(self) -> dict[str, Floats]:
+        """The parameters under their names."""
+        return dict(zip(self.family.parameters, self.parameters, strict=True))
+
     @cached_property
     def support(self) -> tuple[float, float]:
         """In natural units."""
@@ -64,7 +63,7 @@ class Mixture:
 
     @property
     def working_scale(self) -> Link:
-        return working_scale(self.scale, self.support)
+        return self.scale.unbounded(self.support)
 
     @property
     def tail_order(self) -> float:
@@ -74,10 +73,10 @@ class Mixture:
     def conjugate_form(self) -> "Mixture":
         """As a Beta or a Gamma, if it is one by another name."""
         ones, own = np.ones_like(self.weights), self.parameters
-        if self.family is EXPONENTIAL:
-            return replace(self, family=GAMMA, parameters=(ones, *own))
-        if self.family is UNIFORM and not own[0].any() and (own[1] == 1).all():
-            return replace(self, family=BETA, parameters=(ones, ones))
+        if self.family is families.EXPONENTIAL:
+            return replace(self, family=families.GAMMA, parameters=(ones, *own))
+        if self.family is families.UNIFORM and not own[0].any() and (own[1] == 1).all():
+            return replace(self, family=families.BETA, parameters=(ones, ones))
         return self
 
     def chosen(self, which: ArrayLike) -> "Mixture":
@@ -122,7 +121,7 @@ class Mixture:
             return np.where(tail > 1, mean, no_mean), np.where(tail > 2, variance, np.inf)
         if self.scale is not LOG:
             return self._probability_moments()
-        if self.family is not NORMAL:
+        if self.family is not families.NORMAL:
             return np.full_like(self.weights, np.inf), np.full_like(self.weights, np.inf)
         mu, sigma = self.parameters
         return np.exp(mu + sigma**2 / 2), -np.exp(2 * (mu + sigma**2)) * np.expm1(-(sigma**2))
@@ -164,3 +163,19 @@ class Mixture:
         return np.concatenate(
             [function(own[part, None], *self.parameters) @ self.weights for part in pieces]
         )
+
+
+def joined(parts: Sequence[Mixture]) -> tuple[Mixture, ...]:
+    """The same components in the same order, with neighbours of one kind in one mixture."""
+    result: list[Mixture] = []
+    for part in parts:
+        if result and result[-1].name == part.name:
+            last = result.pop()
+            pairs = zip(last.parameters, part.parameters, strict=True)
+            part = replace(
+                part,
+                weights=np.concatenate([last.weights, part.weights]),
+                parameters=tuple(np.concatenate(pair) for pair in pairs),
+            )
+        result.append(part)
+    return tuple(result)

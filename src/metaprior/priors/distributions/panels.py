@@ -123,8 +123,7 @@ def integrate(
     The integrand gets a row of nodes for each panel. `tolerance` is for the polynomial through
     each row, as a share of the whole integral; the integral itself is far more accurate.
     """
-    low: Floats = np.empty(0)
-    high: Floats = np.empty(0)
+    low, high = np.empty((2, 0))
     z, logs = np.empty((2, 0, ORDER))
     starts, ends = edges[:-1], edges[1:]
     while len(starts):

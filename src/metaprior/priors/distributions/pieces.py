@@ -14,7 +14,7 @@ from scipy import special
 
 from metaprior.common.arrays import Floats
 from metaprior.priors.distributions.distribution import Distribution
-from metaprior.priors.distributions.links import Link, working_scale
+from metaprior.priors.distributions.links import Link
 from metaprior.priors.distributions.mixture import FEW
 
 DEEPEST_VALLEY = 2.0
@@ -39,7 +39,7 @@ def pieces_of(distribution: Distribution, link: Link) -> list[np.ndarray]:
     waiting, pieces = [np.ones(distribution.size, dtype=bool)], []
     if distribution.size == 1:
         return waiting
-    on = working_scale(link, distribution.support)
+    on = link.unbounded(distribution.support)
     grid = _grid(distribution, on)
     while waiting:
         mask = waiting.pop()

@@ -2,9 +2,9 @@
 
 import ast
 import math
-import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from operator import add, mul, sub, truediv
 from types import MappingProxyType
 
 import numpy as np
@@ -13,16 +13,9 @@ from metaprior.common.arguments import finite, one_of, positive
 from metaprior.common.errors import MetapriorError
 from metaprior.common.number_formats import exact_figure
 from metaprior.priors.distributions.distribution import Distribution
-from metaprior.priors.distributions.families import (
-    CAUCHY,
-    FAMILIES,
-    NORMAL,
-    STUDENT_T,
-    UNIFORM,
-    Family,
-)
+from metaprior.priors.distributions.families import FAMILIES, NORMAL, STUDENT_T, UNIFORM
 from metaprior.priors.distributions.links import IDENTITY, LINKS, Link
-from metaprior.priors.distributions.mixture import Mixture
+from metaprior.priors.distributions.mixture import Mixture, joined
 
 MOST_CHARACTERS = 20_000
 MOST_SHOWN = 6  # The text of more components would not fit in two lines.
@@ -39,21 +32,11 @@ NAMES = MappingProxyType(
     }
 )
 _OPERATIONS: Mapping[type, Callable[[float, float], float]] = MappingProxyType(
-    {
-        ast.Add: operator.add,
-        ast.Sub: operator.sub,
-        ast.Mult: operator.mul,
-        ast.Div: operator.truediv,
-    }
+    {ast.Add: add, ast.Sub: sub, ast.Mult: mul, ast.Div: truediv}
 )
 _FUNCTIONS: Mapping[str, Callable[[float], float]] = MappingProxyType(
     {"log": math.log, "exp": math.exp, "sqrt": math.sqrt, "logit": lambda p: math.log(p / (1 - p))}
 )
-
-
-def is_location(family: Family, key: str) -> bool:
-    """Whether a parameter may take any value; all others are positive."""
-    return key in ("mu", "lower", "upper") or (family is CAUCHY and key == "alpha")
 
 
 def component(name: str, arguments: Sequence[object], named: Mapping[str, object]) -> Mixture:
@@ -65,7 +48,7 @@ def component(name: str, arguments: Sequence[object], named: Mapping[str, object
         raise MetapriorError(f"Write {name} as {name}({', '.join(family.parameters)}).")
     values = []
     for key in family.parameters:
-        check = finite if is_location(family, key) else positive
+        check = finite if family.is_location(key) else positive
         values.append(check(f"{name}'s {key}", given[key]))
     if family is UNIFORM and values[0] >= values[1]:
         raise MetapriorError("Uniform's lower must be below its upper.")
@@ -96,22 +79,6 @@ def parse(text: str) -> Distribution:
         raise MetapriorError(f"The mixture {text!r} has an improper part. Use a wide proper one.")
     parts = [replace(part, weights=np.array([w / weights.sum()])) for w, part in terms if w > 0]
     return Distribution(joined(parts))
-
-
-def joined(parts: Sequence[Mixture]) -> tuple[Mixture, ...]:
-    """The same components in the same order, with neighbours of one kind in one mixture."""
-    result: list[Mixture] = []
-    for part in parts:
-        if result and result[-1].name == part.name:
-            last = result.pop()
-            pairs = zip(last.parameters, part.parameters, strict=True)
-            part = replace(
-                part,
-                weights=np.concatenate([last.weights, part.weights]),
-                parameters=tuple(np.concatenate(pair) for pair in pairs),
-            )
-        result.append(part)
-    return tuple(result)
 
 
 def written(distribution: Distribution, digits: int | None = 4) -> str:

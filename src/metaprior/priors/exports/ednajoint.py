@@ -6,14 +6,12 @@ from scipy import special
 from metaprior.common.errors import MetapriorError
 from metaprior.common.number_formats import figure
 from metaprior.priors.base import BasePrior
-from metaprior.priors.distributions.approximation_error import loss_between
 from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.distributions.families import NORMAL
 from metaprior.priors.distributions.links import LOG, LOGIT
 from metaprior.priors.exports.parameters import Parameter, chosen, named_among
-from metaprior.priors.exports.shortening import as_one
-from metaprior.priors.exports.writing import heading, r_vector
-from metaprior.priors.operations.observation_unit import all_gamma
+from metaprior.priors.exports.writing import as_one, heading, r_vector
+from metaprior.priors.operations.approximation import loss_between
 
 # It is the only probability that eDNAjoint takes, so a prior for any probability is meant for it.
 P10 = Parameter(
@@ -31,7 +29,7 @@ def ednajoint(prior: BasePrior, name: str | None) -> list[str]:
 def _by_range(prior: BasePrior) -> Parameter:
     if LOGIT.holds(prior.support()):
         return P10
-    if prior.median() < 1 and not all_gamma(prior):
+    if prior.median() < 1 and not prior.distribution.all_of("Gamma"):
         raise MetapriorError(
             "This prior may be for p10 or for phi. Say which, as in 'ednajoint:p10'."
         )

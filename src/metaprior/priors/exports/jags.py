@@ -8,8 +8,7 @@ import numpy as np
 from metaprior.priors.base import BasePrior
 from metaprior.priors.distributions.families import INVERSE_GAMMA
 from metaprior.priors.distributions.mixture import Mixture
-from metaprior.priors.exports.shortening import for_export
-from metaprior.priors.exports.writing import heading, number, r_vector
+from metaprior.priors.exports.writing import for_export, heading, number, r_vector
 
 # Each family's distribution in JAGS, and its arguments from ours.
 DISTRIBUTIONS: Mapping[str, tuple[str, Callable[..., tuple]]] = MappingProxyType(

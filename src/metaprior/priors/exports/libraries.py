@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError
 from metaprior.priors.base import BasePrior
 from metaprior.priors.distributions.distribution import Distribution
-from metaprior.priors.exports.shortening import for_export
+from metaprior.priors.exports.writing import for_export
 from metaprior.priors.operations.approximation import conjugate_shape
 
 
@@ -28,23 +27,13 @@ def to_scipy(distribution: Distribution) -> Any:
         return own[part.name](*(float(values[0]) for values in part.parameters))
 
     class Exact(stats.rv_continuous):
-        def _logpdf(self, x: Floats) -> Floats:
-            return distribution.logpdf(x)
-
-        def _pdf(self, x: Floats) -> Floats:
-            return np.exp(distribution.logpdf(x))
-
-        def _cdf(self, x: Floats) -> Floats:
-            return distribution.cdf(x)
-
-        def _sf(self, x: Floats) -> Floats:
-            return distribution.sf(x)
-
-        def _ppf(self, x: Floats) -> Floats:
-            return distribution.ppf(x)
-
-        def _stats(self) -> tuple[float, float, None, None]:
-            return *distribution.moments(), None, None
+        # SciPy would read any further argument, such as `on`, as a shape parameter.
+        _logpdf = staticmethod(lambda x: distribution.logpdf(x))
+        _pdf = staticmethod(lambda x: np.exp(distribution.logpdf(x)))
+        _cdf = staticmethod(lambda x: distribution.cdf(x))
+        _sf = staticmethod(lambda x: distribution.sf(x))
+        _ppf = staticmethod(lambda q: distribution.ppf(q))
+        _stats = staticmethod(lambda: (*distribution.moments(), None, None))
 
     low, high = distribution.support
     return Exact(a=low, b=high, name="prior")()
@@ -57,7 +46,7 @@ def to_preliz(prior: BasePrior) -> Any:
         raise MetapriorError("to_preliz needs PreliZ: pip install preliz.") from None
 
     known = all(hasattr(preliz, part.name) for part in prior.distribution.parts)
-    short, loss = for_export(prior) if known else for_export(prior, conjugate_shape(prior))
+    short, loss = for_export(prior, None if known else conjugate_shape(prior))
     if loss:
         warnings.warn(str(loss), stacklevel=3)
     components = [

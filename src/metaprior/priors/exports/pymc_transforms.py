@@ -31,35 +31,24 @@ class Rescale(Transform):
         self.centre, self.width = centre, width
 
     def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
-        return (value - self.centre) / self.width
+        return (value - self._own(self.centre, inputs)) / self._own(self.width, inputs)
 
     def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
-        return self.centre + self.width * value
+        return self._own(self.centre, inputs) + self._own(self.width, inputs) * value
 
     def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
-        return pt.zeros_like(value) + pt.log(pt.as_tensor(self.width, dtype="float64"))
+        width = pt.as_tensor(self._own(self.width, inputs), dtype="float64")
+        return pt.zeros_like(value) + pt.log(width)
+
+    def _own(self, values: Any, inputs: tuple[Tensor, ...]) -> Tensor:
+        return values
 
 
-class RescaleByPiece(Transform):
+class RescaleByPiece(Rescale):
     """The same, from tables, for a variable whose last input says which piece of a prior it has."""
 
-    name = "rescaled"
-    ndim_supp = 0
-
-    def __init__(self, centres: Floats, widths: Floats) -> None:
-        self.tables = pt.as_tensor(centres), pt.as_tensor(widths)
-
-    def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
-        return self._of(inputs[-1]).forward(value)
-
-    def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
-        return self._of(inputs[-1]).backward(value)
-
-    def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
-        return self._of(inputs[-1]).log_jac_det(value)
-
-    def _of(self, index: Tensor) -> Rescale:
-        return Rescale(*(table[index] for table in self.tables))
+    def _own(self, values: Floats, inputs: tuple[Tensor, ...]) -> Tensor:
+        return pt.as_tensor(values)[inputs[-1]]
 
 
 class NormalScores(Transform):

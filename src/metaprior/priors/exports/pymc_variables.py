@@ -16,15 +16,7 @@ from metaprior.common.arrays import Floats
 from metaprior.priors.distributions import text
 from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.distributions.families import LOG_FLAT, NORMAL
-from metaprior.priors.distributions.links import (
-    CLOGLOG,
-    IDENTITY,
-    LOG,
-    LOGIT,
-    PROBIT,
-    Link,
-    working_scale,
-)
+from metaprior.priors.distributions.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT, Link
 from metaprior.priors.distributions.mixture import FEW, Mixture
 from metaprior.priors.distributions.pieces import WHOLE, Choice, mixes_heavy_tails, piece, pieces_of
 from metaprior.priors.exports.pymc_transforms import NormalScores, Rescale, RescaleByPiece, Tensor
@@ -62,7 +54,7 @@ def bambi_prior(distribution: Distribution, link: Link, *, ours: bool = False) -
     """The prior of `link.forward(x)`, with the Jacobian. `ours`: for a model that we sample."""
     part, name = distribution.parts[0], _pymc_name(distribution, link)
     if name and distribution.size == 1:
-        return bambi.Prior(name, **_arguments(part, single=True))
+        return bambi.Prior(name, **_numbers(part))
     if name == "Normal" and not ours and len(pieces_of(distribution, link)) == 1:
         # As lists, since Bambi squeezes arrays.
         mu, sigma = (values.tolist() for values in part.parameters)
@@ -97,17 +89,17 @@ class Variable:
                 "mp.informed_model samples every mode.",
                 name,
             )
-            on = working_scale(self.link, self.distribution.support)
+            on = self.link.unbounded(self.distribution.support)
             # The scores follow on from the transform that takes the bounds away.
             if on.support == self.distribution.support:
                 options = {"transform": NormalScores(self.distribution, on)} | options
         elif known and self.distribution.size == 1:
-            return getattr(pm, known)(name, **_arguments(part, single=True), **options)
+            return getattr(pm, known)(name, **_numbers(part), **options)
         # PyMC starts a mixture at its mean, which a long one on a link scale may not have.
         elif known and self.distribution.size <= FEW:
-            components = getattr(pm, known).dist(**_arguments(part, single=False))
+            components = getattr(pm, known).dist(**part.arguments)
             return pm.Mixture(name, part.weights, components, **options)
-        return self._custom(name, self._log_weights[None], WHOLE, options)
+        return self._custom(name, self.distribution.weights[None], WHOLE, options)
 
     def _in_pieces(self, name: str, pieces: list[np.ndarray], options: dict[str, Any]) -> Tensor:
         """Row k of each table is for piece k, and the last is for the whole mixture."""
@@ -119,13 +111,13 @@ class Variable:
         low, centre, high = self._unbounded(np.array(quartiles)).T
         width = np.minimum(np.abs(high - low) / 2, self.step if self.step < 1 else np.inf)
         options = options | {"transform": RescaleByPiece(centre, width)}
-        variable = self._custom(name, np.where(masks, self._log_weights, -np.inf), index, options)
+        variable = self._custom(name, np.where(masks, self.distribution.weights, 0), index, options)
         variable.tag.choice = Choice(index, len(pieces))
         return variable
 
-    def _custom(
-        self, name: str, log_weights: Floats, index: Any, options: dict[str, Any]
-    ) -> Tensor:
+    def _custom(self, name: str, weights: Floats, index: Any, options: dict[str, Any]) -> Tensor:
+        with np.errstate(divide="ignore"):
+            log_weights = np.log(weights)
         low, high = (float(end) if np.isfinite(end) else None for end in self._ends)
         bounded = low is not None or high is not None
         return pm.CustomDist(
@@ -137,11 +129,6 @@ class Variable:
             default_transform=pm.distributions.transforms.Interval(low, high) if bounded else None,
             **options,
         )
-
-    @property
-    def _log_weights(self) -> Floats:
-        with np.errstate(divide="ignore"):
-            return np.log(self.distribution.weights)
 
     @property
     def _ends(self) -> Floats:
@@ -167,7 +154,7 @@ class Variable:
                 jacobian = ours.log_slope(z) - its.log_slope(own)
             if part.family is LOG_FLAT:
                 return -pt.log(z)
-            components = getattr(pm, part.family.name).dist(**_arguments(part, single=False))
+            components = getattr(pm, part.family.name).dist(**part.arguments)
             each = pm.logp(components, own[..., None]) + jacobian[..., None]
             terms.append(pt.switch(pt.isnan(each), -np.inf, each))
         weights = pt.as_tensor(log_weights)[index]
@@ -193,6 +180,6 @@ def _pymc_name(distribution: Distribution, link: Link) -> str | None:
     return part.name if built_in else None
 
 
-def _arguments(part: Mixture, *, single: bool) -> dict[str, Any]:
-    pairs = zip(part.family.parameters, part.parameters, strict=True)
-    return {name: float(values[0]) if single else values for name, values in pairs}
+def _numbers(part: Mixture) -> dict[str, float]:
+    """The arguments of a lone component."""
+    return {name: float(values[0]) for name, values in part.arguments.items()}

@@ -2,18 +2,17 @@
 
 from metaprior.priors.base import BasePrior
 from metaprior.priors.distributions.families import BETA, GAMMA, NORMAL
+from metaprior.priors.distributions.fitting import Shape
 from metaprior.priors.distributions.links import IDENTITY
-from metaprior.priors.distributions.location_scale import Shape
-from metaprior.priors.exports.shortening import for_export
-from metaprior.priors.exports.writing import heading, number, r_vector
-from metaprior.priors.operations.approximation import conjugate_shape, written_in
+from metaprior.priors.distributions.mixture import FEW
+from metaprior.priors.exports.writing import for_export, heading, number, r_vector
+from metaprior.priors.operations.approximation import conjugate_shape
 from metaprior.priors.operations.likelihoods import sd_on_link
 
 
 def rbest(prior: BasePrior, name: str | None) -> list[str]:
     """R code, since RBesT 1.9-0 cannot read its own JSON for three components."""
-    own = (Shape.named(family) for family in ("Beta", "Gamma", "Normal"))
-    shape = next((s for s in own if written_in(prior.distribution, s)), _usual_shape(prior))
+    shape = _shape(prior)
     short, loss = for_export(prior, shape)
     (part,) = short.parts
     rows = enumerate(zip(part.weights, *part.parameters, strict=True), 1)
@@ -31,7 +30,10 @@ def rbest(prior: BasePrior, name: str | None) -> list[str]:
     ]
 
 
-def _usual_shape(prior: BasePrior) -> Shape:
-    """A measurement goes to the log scale only if it was given that link."""
+def _shape(prior: BasePrior) -> Shape:
+    """A short mixture's own. A measurement goes to the log scale only if it was given that link."""
+    for name in ("Beta", "Gamma", "Normal"):
+        if prior.distribution.size <= FEW and prior.distribution.all_of(name):
+            return Shape.named(name)
     shape = conjugate_shape(prior)
     return Shape.named("Normal") if shape.family is NORMAL and not prior.link_given else shape

@@ -9,8 +9,7 @@ from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.distributions.families import BETA
 from metaprior.priors.distributions.links import IDENTITY, LOG, LOGIT, Link
 from metaprior.priors.distributions.mixture import Mixture
-from metaprior.priors.exports.shortening import for_export
-from metaprior.priors.exports.writing import heading, number
+from metaprior.priors.exports.writing import for_export, heading, number
 
 type Bounds = tuple[float, float]
 

@@ -18,15 +18,7 @@ from metaprior.common.errors import MetapriorError
 from metaprior.priors.base import BasePrior
 from metaprior.priors.distributions.distribution import Distribution, Tails
 from metaprior.priors.distributions.families import BETA, GAMMA, NORMAL
-from metaprior.priors.distributions.links import (
-    IDENTITY,
-    LINKS,
-    LOG,
-    LOGIT,
-    Link,
-    delta_method,
-    log_shares,
-)
+from metaprior.priors.distributions.links import IDENTITY, LINKS, LOG, LOGIT, Link, delta_method
 from metaprior.priors.distributions.mixture import Mixture
 from metaprior.priors.distributions.panels import Landmarks, panels_over
 from metaprior.priors.sources import PATIENTS
@@ -63,7 +55,7 @@ class Binomial:
         if on is LOGIT:  # Fits spend most of their time here, and log1p takes twice as long.
             z = np.clip(z, LEAST_LOG, MOST_LOG_ODDS)
             return self.events * z - self.n * np.log(1 + np.exp(z))
-        hit, miss = log_shares(on, z)
+        hit, miss = on.log_shares(z)
         return _times(self.events, hit) + _times(self.n - self.events, miss)
 
     def at_most(self, x: Floats) -> Floats:
@@ -107,7 +99,7 @@ class Poisson:
         if on is LOG:
             z = np.clip(z, LEAST_LOG, MOST_LOG_RATE)
             return self.events * z - self.exposure * np.exp(z)
-        return _times(self.events, log_shares(on, z)[0]) - self.exposure * on.inverse(z)
+        return _times(self.events, on.log_shares(z)[0]) - self.exposure * on.inverse(z)
 
     def at_most(self, x: Floats) -> Floats:
         return special.gammaincc(self.events + 1, self.exposure * x)
@@ -157,7 +149,7 @@ class Estimate:
         """True values on the scale of the error."""
         if on is self.link:
             return z
-        return log_shares(on, z)[0] if self.link is LOG else self.link.forward(on.inverse(z))
+        return on.log_shares(z)[0] if self.link is LOG else self.link.forward(on.inverse(z))
 
     def landmarks(self, on: Link) -> Landmarks:
         values = np.ravel(self.value)

@@ -17,15 +17,12 @@ from metaprior.priors.distributions.kernels import KERNEL_WIDTH, fine_normals
 from metaprior.priors.distributions.links import IDENTITY, LOG, Link
 from metaprior.priors.distributions.mixture import Mixture
 from metaprior.priors.distributions.panels import panels_over
+from metaprior.priors.operations import likelihoods
 from metaprior.priors.operations.likelihoods import (
-    ERROR_SCALES,
     Binomial,
     CountLikelihood,
     Poisson,
-    averaged,
-    error_of,
     predicted_tail,
-    size_of,
 )
 from metaprior.priors.operations.updating import cuts_across
 
@@ -39,12 +36,12 @@ _FARTHEST = 1e100
 
 def predictive[P: BasePrior](prior: P, size: Mapping[str, object]) -> "PredictedCounts | P":
     given = [key for key, value in size.items() if value is not None]
-    if len(given) != 1 or given[0] not in ("n", "exposure", *ERROR_SCALES):
+    if len(given) != 1 or given[0] not in ("n", "exposure", *likelihoods.ERROR_SCALES):
         raise MetapriorError("Give the new study's size as one of n=, exposure=, se= and log_se=.")
     (key,) = given
     if key in ("n", "exposure"):
-        return PredictedCounts(prior, *size_of(prior, size))
-    se, link = error_of(prior, key, size[key])
+        return PredictedCounts(prior, *likelihoods.size_of(prior, size))
+    se, link = likelihoods.error_of(prior, key, size[key])
     return after_step(
         prior,
         with_error(prior.distribution, se, link),
@@ -62,8 +59,7 @@ def with_error(distribution: Distribution, se: float, link: Link) -> Distributio
     parts, tails = [], _tails_on(link, distribution.tails, distribution.tails_scale)
     for part in distribution.parts:
         weights, means, sds = _as_normals(part, se, link)
-        normals = Mixture(NORMAL, weights, (means, sds), link)
-        parts.append(normals.weighing(part.weight))
+        parts.append(Mixture(NORMAL, weights, (means, sds), link).weighing(part.weight))
         if part.tail_order < np.inf:
             tails = tails.heavier(_tails_on(link, Tails(part.tail_order, 0), part.scale))
     return Distribution(tuple(parts), tails)
@@ -137,9 +133,7 @@ class PredictedCounts:
             >>> counts.cdf([0, 4]).round(3)
             array([0.089, 0.625])
         """
-        return predicted_tail(
-            self._data(np.floor(numbers(k))), self.prior.distribution, upper=False
-        )
+        return predicted_tail(self._data(numbers(k)), self.prior.distribution, upper=False)
 
     def sf(self, k: ArrayLike) -> Floats:
         """The probability of more than `k` events.
@@ -148,7 +142,7 @@ class PredictedCounts:
             >>> counts.sf([0, 4]).round(3)
             array([0.911, 0.375])
         """
-        return predicted_tail(self._data(np.floor(numbers(k))), self.prior.distribution, upper=True)
+        return predicted_tail(self._data(numbers(k)), self.prior.distribution, upper=True)
 
     def ppf(self, q: ArrayLike) -> Floats:
         """The smallest count whose `cdf` reaches `q`.
@@ -223,6 +217,7 @@ class PredictedCounts:
         return _HUGE if self.n is None else self.n
 
     def _data(self, counts: Floats) -> CountLikelihood:
+        counts = np.floor(counts)
         return Poisson(counts, self.exposure) if self.n is None else Binomial(counts, self.n)
 
     def _chances(self, part: Mixture, counts: Floats) -> Floats:
@@ -232,7 +227,7 @@ class PredictedCounts:
         def chances(data: CountLikelihood, z: Floats, shares: Floats, on: Link) -> Floats:
             return np.exp(data.log_kernel(z, on) + data.log_constant) @ shares
 
-        return averaged(part, self._data(counts), chances)
+        return likelihoods.averaged(part, self._data(counts), chances)
 
     def _search(self, levels: Floats, low: float, high: float) -> Floats:
         """Quantiles that are known to lie above `low` and no higher than `high`."""

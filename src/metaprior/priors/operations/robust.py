@@ -9,14 +9,13 @@ from scipy import special
 from metaprior.common.arguments import finite, share
 from metaprior.common.errors import MetapriorError
 from metaprior.common.number_formats import figure
-from metaprior.priors.base import BasePrior, after_step, require_support
+from metaprior.priors.base import BasePrior, after_step, observation_sd, require_support, unit_of
 from metaprior.priors.distributions import text
 from metaprior.priors.distributions.distribution import Distribution, Tails
 from metaprior.priors.distributions.families import BETA, GAMMA, NORMAL
 from metaprior.priors.distributions.links import IDENTITY, LOG
 from metaprior.priors.distributions.mixture import FEW
 from metaprior.priors.operations.likelihoods import sd_on_link
-from metaprior.priors.operations.observation_unit import all_gamma, observation_sd, unit_of
 from metaprior.priors.sources import EXPOSURE, PATIENTS
 from metaprior.priors.storage import distribution_to_dict
 
@@ -79,8 +78,7 @@ def _default_vague(prior: BasePrior, sigma: float | None) -> Distribution:
 
 def _vague_probability(prior: BasePrior) -> Distribution:
     """Beta(1, 1), unless the prior is yet wider: then a U-shaped Beta that spans it."""
-    ends = prior.ppf(ENDS)
-    if np.ptp(ends) <= np.ptp(ENDS) + _SLACK:
+    if np.ptp(prior.ppf(ENDS)) <= np.ptp(ENDS) + _SLACK:
         return Distribution.of(BETA, 1, 1)
     return _first_to_span(prior, (Distribution.of(BETA, a, a) for a in _shapes_from(1)))
 
@@ -91,8 +89,8 @@ def _vague_rate(prior: BasePrior) -> Distribution:
     One event is vague in any unit of exposure. A prior that is worth little more gets less.
     """
     mean, variance = prior.distribution.moments()
-    as_in_rbest = all_gamma(prior) and not prior.sources.formula and mean > LEAST_RATIO * variance
-    one_unit = [Distribution.of(GAMMA, mean, 1)] if as_in_rbest else []
+    typed = not prior.sources.formula and prior.distribution.all_of("Gamma")
+    one_unit = [Distribution.of(GAMMA, mean, 1)] if typed and mean > LEAST_RATIO * variance else []
     low, median, high = prior.distribution.ppf([0.16, 0.5, 0.84], LOG)
     at_median = (
         Distribution.of(GAMMA, shape, special.gammaincinv(shape, 0.5) / np.exp(median))

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy import special
@@ -11,22 +12,16 @@ from scipy import special
 from metaprior.common.arguments import one_of
 from metaprior.common.errors import MetapriorError
 from metaprior.common.number_formats import figure
-from metaprior.priors.base import BasePrior
+from metaprior.priors.base import BasePrior, observation_sd, unit_of
 from metaprior.priors.distributions.distribution import Distribution
-from metaprior.priors.distributions.families import BETA, GAMMA
 from metaprior.priors.distributions.links import IDENTITY, LOG, LOGIT, Link
 from metaprior.priors.distributions.panels import edges_for, integrate
-from metaprior.priors.operations.elir import USE_DEFAULT, density_at_bounds, elir, information
+from metaprior.priors.operations import elir
 from metaprior.priors.operations.likelihoods import require_range, sd_on_link
-from metaprior.priors.operations.observation_unit import (
-    OBSERVATIONS,
-    UNITS,
-    observation_sd,
-    unit_of,
-)
-from metaprior.priors.sources import PATIENTS
+from metaprior.priors.sources import EXPOSURE, OBSERVATIONS, PATIENTS
 
 METHODS = ("elir", "moment", "interval")
+UNITS = PATIENTS, EXPOSURE, OBSERVATIONS
 # The central 68%, as within one SD of a normal. On priors that have an ELIR, the quartiles gave
 # sizes about a sixth above it, and the central 80% about a sixth below.
 ENDS = special.ndtr(np.array([-1.0, 1.0]))
@@ -50,9 +45,7 @@ class SampleSize(float):
     method: str
     scale: str
 
-    def __new__(
-        cls, value: float, unit: str = "", method: str = "", scale: str = ""
-    ) -> "SampleSize":
+    def __new__(cls, value: float, unit: str = "", method: str = "", scale: str = "") -> Self:
         size = super().__new__(cls, value)
         vars(size).update(unit=unit, method=method, scale=scale)
         return size
@@ -96,23 +89,17 @@ def effective_sample_size(
 
 def _default_in_counts(distribution: Distribution, link: Link, held: float) -> SampleSize:
     """ELIR where it is a sample size, and one no larger than the studies'; else by the interval."""
-    size = _usual_size(distribution, link)
-    if size is None or not 0 < size <= held:
-        size = _in_counts(distribution, link, "interval")
-    return size if size <= held else SampleSize(held, size.unit, "held", size.scale)
-
-
-def _usual_size(distribution: Distribution, link: Link) -> SampleSize | None:
-    """ELIR on a scale that suits the prior, or None where that diverges."""
     method, scale = "elir", None
-    if density_at_bounds(distribution, link) > 0:
+    if elir.density_at_bounds(distribution, link) > 0:
         # On the natural scale ELIR is blind to a density that falls straight from a bound.
-        alone = _is_conjugate(distribution, link)
+        alone = distribution.size == 1 and elir.conjugate_part(distribution, link)
         method, scale = ("moment", None) if alone else ("elir", link.name)
-    try:
-        return _in_counts(distribution, link, method, scale)
-    except MetapriorError:
-        return None
+    with suppress(MetapriorError):
+        size = _in_counts(distribution, link, method, scale)
+        if 0 < size <= held:
+            return size
+    size = _in_counts(distribution, link, "interval")
+    return size if size <= held else SampleSize(held, size.unit, "held", size.scale)
 
 
 def _in_counts(
@@ -123,7 +110,7 @@ def _in_counts(
     scales = [natural, link.name] if method == "elir" else [natural]
     scale = one_of(f"scale for {method} in {unit}", scale or natural, scales)
     if method == "elir":
-        size = elir(distribution, link, natural=scale == natural)
+        size = elir.elir(distribution, link, natural=scale == natural)
     elif method == "interval":
         size = _by_parts(distribution, lambda part: _by_interval(part, link))
     else:
@@ -140,11 +127,11 @@ def _in_observations(
     own = "natural" if link is IDENTITY else link.name
     scale = one_of("scale for this prior", scale or own, [own])
     if method == "interval":
-        precision = _by_parts(prior.distribution, lambda part: _sd_by_interval(part, link) ** -2)
+        precision = _by_parts(prior.distribution, lambda d: (np.ptp(d.ppf(ENDS, link)) / 2) ** -2)
     elif method == "moment":
         precision = _precision(prior.distribution, link)
     else:
-        precision = information(prior.distribution, link)
+        precision = elir.information(prior.distribution, link)
     size = np.square(sd) * precision
     if not np.isfinite(size):
         raise MetapriorError(
@@ -153,12 +140,6 @@ def _in_observations(
         )
     units = f" {prior.units}" if prior.units else ""
     return SampleSize(size, f"observations with SD {sigma:g}{units}", method, scale)
-
-
-def _is_conjugate(distribution: Distribution, link: Link) -> bool:
-    """Whether it is one Beta or one Gamma, whose size is plain from its parameters."""
-    family = distribution.parts[0].conjugate_form().family
-    return distribution.size == 1 and family is (BETA if link is LOGIT else GAMMA)
 
 
 def _natural_scale(link: Link) -> str:
@@ -170,13 +151,9 @@ def _by_parts(distribution: Distribution, size: Callable[[Distribution], float])
     return sum(p.weight * size(Distribution.of_part(p)) for p in distribution.parts)
 
 
-def _sd_by_interval(distribution: Distribution, link: Link) -> np.float64:
-    return np.float64(np.ptp(distribution.ppf(ENDS, link)) / 2)
-
-
 def _by_interval(distribution: Distribution, link: Link) -> float:
     """The size of the Beta or the Gamma with the same central interval, whatever lies beyond it."""
-    if _is_conjugate(distribution, link):
+    if distribution.size == 1 and elir.conjugate_part(distribution, link):
         return _in_counts(distribution, link, "moment")
     low, high = distribution.ppf(ENDS, link)
     if link is LOGIT and low + high > 0:
@@ -220,5 +197,5 @@ def _require_finite(variance: float) -> None:
     if not np.isfinite(variance):
         raise MetapriorError(
             "This prior's variance is infinite: its integral diverges, so there is no effective "
-            f"sample size by moments. {USE_DEFAULT}"
+            f"sample size by moments. {elir.USE_DEFAULT}"
         )

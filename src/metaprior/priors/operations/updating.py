@@ -1,7 +1,10 @@
-"""Bayes' rule, part by part: in closed form where there is one, and by quadrature elsewhere."""
+"""A prior meets new data: its posterior, and whether the two are at odds.
+
+Bayes' rule goes part by part: in closed form where there is one, and by quadrature elsewhere.
+"""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +16,8 @@ from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.distributions.families import NORMAL, UNIFORM
 from metaprior.priors.distributions.kernels import NEGLIGIBLE, fine_normals
 from metaprior.priors.distributions.links import LOG
-from metaprior.priors.distributions.mixture import FEW, Mixture
+from metaprior.priors.distributions.mixture import FEW, Mixture, joined
 from metaprior.priors.distributions.panels import Panels, edges_for, integrate
-from metaprior.priors.distributions.text import joined
 from metaprior.priors.operations.likelihoods import Likelihood, likelihood_of
 
 CELLS = 4000  # In a histogram that stands for a density with an edge.
@@ -23,6 +25,8 @@ CELLS = 4000  # In a histogram that stands for a density with an edge.
 # this level, and if its SD is this small, both outright and as a share of the whole part's.
 _MOST_SKEW, _MOST_RANGE, _MOST_SD, _MOST_SD_SHARE = 3e-5, 3, 0.05, 0.1
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(9)
+SMALL_TAIL = 0.025  # Outside the prior-predictive 95% interval.
+LARGE_FALL = 10  # A vague part widens that interval, so a conflict then shows in the weights.
 
 type Updated = tuple[float, Mixture]
 """A part's log evidence, weight included, and its posterior, with weights that sum to one."""
@@ -40,8 +44,61 @@ def update[P: BasePrior](prior: P, data: Mapping[str, float]) -> P:
     return after_step(prior, after, "update", data, sources=sources)
 
 
+@dataclass(frozen=True, repr=False)
+class Conflict:
+    """True where the tail is below 0.025 or the informative weight falls tenfold.
+
+    Examples:
+        >>> round(mp.Prior("Beta(2, 8)").conflict(events=15, n=20).tail_probability, 4)
+        0.0021
+    """
+
+    conflict: bool
+    tail_probability: float
+    """The prior-predictive probability of these data or more extreme ones, on their side."""
+    weights: tuple[float, ...]
+    """The components' weights after the data. A predicted prior counts as one component."""
+    prior_weights: tuple[float, ...]
+    message: str
+
+    def __bool__(self) -> bool:
+        return self.conflict
+
+    def __repr__(self) -> str:
+        return self.message
+
+
+def conflict(prior: BasePrior, data: Mapping[str, float]) -> Conflict:
+    likelihood = likelihood_of(prior, data)
+    below, above = likelihood.tail_probabilities(prior.distribution)
+    tail, side = (below, "low") if below <= above else (above, "high")
+    groups = [group for part in prior.distribution.parts for group in _groups(part)]
+    before = after = np.array([group.weight for group in groups])
+    found = tail < SMALL_TAIL
+    detail = f"a result this {side} or {side}er has probability {tail:.2g} under the prior"
+    if len(groups) > 1:
+        after = normalised(np.array([_log_evidence(group, likelihood) for group in groups]))
+        widths = [np.ptp(Distribution.of_part(g).ppf([0.1, 0.9], prior.scale)) for g in groups]
+        old, new = (np.delete(weights, np.argmax(widths)).sum() for weights in (before, after))
+        found = found or new * LARGE_FALL <= old
+        verb = "falls" if new < old else "rises"
+        detail += f", and the weight of its informative part {verb} from {old:.3g} to {new:.3g}"
+    message = (
+        f"The data conflict with the prior: {detail}. Check that the new study is like the old "
+        "ones before you borrow from them."
+        if found
+        else f"The data do not conflict with the prior: {detail}."
+    )
+    return Conflict(bool(found), tail, tuple(after.tolist()), tuple(before.tolist()), message)
+
+
+def _groups(part: Mixture) -> list[Mixture]:
+    size = len(part.weights)
+    return [part] if size > FEW else [part.chosen([place]) for place in range(size)]
+
+
 @np.errstate(all="ignore")
-def log_evidence(part: Mixture, likelihood: Likelihood) -> float:
+def _log_evidence(part: Mixture, likelihood: Likelihood) -> float:
     """The log of a part's weight times the probability that it gives to the data."""
     part = part.conjugate_form()
     if exact := likelihood.conjugate(part):
@@ -61,9 +118,7 @@ def cuts_across(panels: Panels) -> Floats:
 
 def _updated(part: Mixture, likelihood: Likelihood) -> Updated:
     if exact := likelihood.conjugate(part):
-        return _with_log_weights(
-            replace(part, parameters=exact[1]), np.log(part.weights) + exact[0]
-        )
+        return _posterior(part, np.log(part.weights) + exact[0], exact[1])
     if part.family is UNIFORM:
         return _as_histogram(part, likelihood)
     narrow = _stays_normal(part, likelihood)
@@ -83,8 +138,9 @@ def _by_evidence(pieces: list[Updated]) -> tuple[Mixture, ...]:
     return tuple(part.chosen(part.weights > 0) for part in parts if part.weights.any())
 
 
-def _with_log_weights(part: Mixture, log_weights: Floats) -> Updated:
-    return float(log_sum_exp(log_weights)), replace(part, weights=normalised(log_weights))
+def _posterior(part: Mixture, log_weights: Floats, parameters: tuple[Floats, ...]) -> Updated:
+    after = replace(part, weights=normalised(log_weights), parameters=parameters)
+    return float(log_sum_exp(log_weights)), after
 
 
 def _panels(part: Mixture, likelihood: Likelihood) -> Panels:
@@ -112,10 +168,8 @@ def _one_by_one(part: Mixture, likelihood: Likelihood) -> Updated:
     logs = likelihood.log_kernel(mu[:, None] + sigma[:, None] * _NODES, part.scale)
     logs += np.log(_WEIGHTS / _WEIGHTS.sum())
     shift, square = normalised(logs) @ _NODES, normalised(logs) @ _NODES**2
-    after = replace(part, parameters=(mu + sigma * shift, sigma * np.sqrt(square - shift**2)))
-    return _with_log_weights(
-        after, np.log(part.weights) + log_sum_exp(logs) + likelihood.log_constant
-    )
+    log_weights = np.log(part.weights) + log_sum_exp(logs) + likelihood.log_constant
+    return _posterior(part, log_weights, (mu + sigma * shift, sigma * np.sqrt(square - shift**2)))
 
 
 def _as_kernels(part: Mixture, likelihood: Likelihood) -> Updated:
@@ -140,6 +194,4 @@ def _as_histogram(part: Mixture, likelihood: Likelihood) -> Updated:
     z = on.forward(low[:, None] + (high - low)[:, None] * (0.5 + np.array([-1, 1]) / 12**0.5))
     logs = part.log_density(z, on) - on.log_slope(z) + likelihood.log_kernel(z, on)
     masses = np.nan_to_num(log_sum_exp(logs), nan=-np.inf) + np.log((high - low) / 2)
-    return _with_log_weights(
-        replace(part, parameters=(low, high)), masses + likelihood.log_constant
-    )
+    return _posterior(part, masses + likelihood.log_constant, (low, high))
