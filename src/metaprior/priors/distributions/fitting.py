@@ -24,7 +24,7 @@ from metaprior.priors.distributions.mixture import Mixture
 _STEP = 2e-3  # Of the differences that give derivatives, in a component's own SDs.
 _NEW_ODDS = np.array([[0.003], [0.05], [0.3]])  # A new component is a tail, a shoulder or a mode.
 _SPREADS = np.geomspace(1e-3, 1, 9)  # Those tried for it, as shares of the whole span.
-_NARROWEST, _WIDEST = 1 / 8, 4  # A spread's limits, in gaps between nodes and in spans.
+_LEAST_SPREAD, _MOST_SPREAD = 1 / 8, 4  # In gaps between nodes, and in spans.
 _FIRST_DAMPING, _LEAST_DAMPING = 1e-3, 1e-7  # Small beside the curvatures, which are about 1.
 _STIFFER, _LOOSER = 5, 4  # The damping's change after a failed step, and after a good one.
 _LEAST_WEIGHT = 1e-8  # A lighter component is damped as if it had this weight.
@@ -113,7 +113,7 @@ class DensityAtNodes:
         span = np.ptp(self.cuts)
         state[1] = np.clip(state[1], self.cuts[0] - span, self.cuts[1] + span)
         gaps = np.interp(state[1], self.z[1:-1], self.z[2:] - self.z[:-2])
-        state[2] = np.clip(state[2], np.log(_NARROWEST * gaps), np.log(_WIDEST * span))
+        state[2] = np.clip(state[2], np.log(_LEAST_SPREAD * gaps), np.log(_MOST_SPREAD * span))
         state[3:] = np.clip(state[3:], _LOG_NU[0], _LOG_NU[-1])
         return state
 

@@ -21,7 +21,7 @@ _GROWTH = 0.3  # How fast the gaps widen with distance from a bend. Faster, and 
 _FAINT = 1e-11  # A mass below this share of the largest is lost in the solution's rounding.
 _REBUILDS = 8  # Rounds in which the faint weights settle.
 _CLEAR = 1e-8  # The least share of a node whose bend is the density's own.
-_LEAST_LOG_PULL, _FARTHEST = -25, 120  # A tail is followed while it moves ELIR, and so far at most.
+_LEAST_LOG_PULL, _LONGEST = -25, 120  # A tail is followed while it moves ELIR, and so far at most.
 _FEWEST_KERNELS = 300  # Across a span so long that kernels of SD 1 would be too many.
 _ROUNDING, _TINY = 1e-15, 1e-300  # Of floating point: its precision, and nearly its least number.
 _TOO_ROUGH = "This prior has too many sharp peaks to work with exactly. Approximate it first."
@@ -59,7 +59,7 @@ def fine_normals(
     if on is not IDENTITY:
         # ELIR weighs a tail by exp|z|, so one that falls no faster must not end in a cliff.
         away = np.abs(z - z[np.argmax(shares)])
-        live |= (np.log(shares) + away > _LEAST_LOG_PULL) & (away < _FARTHEST)
+        live |= (np.log(shares) + away > _LEAST_LOG_PULL) & (away < _LONGEST)
     first, last = np.flatnonzero(live)[[0, -1]]
     ends = z[max(first - 1, 0)], z[min(last + 1, len(z) - 1)]
     below = np.cumsum(panels.shares.sum(axis=1))

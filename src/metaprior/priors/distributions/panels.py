@@ -16,6 +16,8 @@ ORDER = 12  # Nodes in a panel.
 MOST_PANELS = 20_000  # An integral that needs more is taken to diverge.
 _WIDEST = 1e150  # So is one that needs a wider panel, whose square would soon overflow.
 _ROUNDING = 2e-15  # About ten units in the last place.
+_NARROWEST = 64  # In units in the last place: a narrower landmark has no room for its nodes.
+_END_SHARE = 1e-6  # Of the tolerance. An end panel that holds more has a tail beyond it.
 NODES, WEIGHTS = legendre.leggauss(ORDER)
 _VALUES = legendre.legvander(NODES, ORDER - 1)
 _TO_SERIES = np.linalg.inv(_VALUES)
@@ -87,7 +89,7 @@ def edges_around(marks: Iterable[Landmarks]) -> Floats:
     They are multiples of powers of two, so that thousands of like components share a few.
     """
     centres, widths = (np.concatenate(arrays) for arrays in zip(*marks, strict=True))
-    widths = np.maximum(widths, 64 * np.spacing(np.abs(centres)))
+    widths = np.maximum(widths, _NARROWEST * np.spacing(np.abs(centres)))
     levels = np.ceil(np.log2(4 * widths))
     top = max(levels.max() + 1, np.log2(np.ptp(centres) + widths.max()))
     edges, cells = [], np.empty(0)
@@ -123,7 +125,8 @@ def integrate(
     The integrand gets a row of nodes for each panel. `tolerance` is for the polynomial through
     each row, as a share of the whole integral; the integral itself is far more accurate.
     """
-    low, high = np.empty((2, 0))
+    low: Floats = np.empty(0)
+    high: Floats = np.empty(0)
     z, logs = np.empty((2, 0, ORDER))
     starts, ends = edges[:-1], edges[1:]
     while len(starts):
@@ -147,7 +150,7 @@ def integrate(
         starts, ends = np.append(low[split], middle), np.append(middle, high[split])
         steps = (high[-1] - low[0]) * (2.0 ** np.arange(5) - 1)
         for end, outer in ((0, low[0] - steps[::-1]), (-1, high[-1] + steps)):
-            if not bounded and masses[end] > 1e-6 * tolerance * masses.sum():
+            if not bounded and masses[end] > _END_SHARE * tolerance * masses.sum():
                 starts, ends = np.append(starts, outer[:-1]), np.append(ends, outer[1:])
         low, high, z, logs = low[~split], high[~split], z[~split], logs[~split]
     return Panels(low, high, z, logs)

@@ -9,7 +9,7 @@ from metaprior.priors.base import BasePrior
 from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.distributions.families import NORMAL
 from metaprior.priors.distributions.links import LOG, LOGIT
-from metaprior.priors.exports.parameters import Parameter, chosen, named_among
+from metaprior.priors.exports.parameters import Parameter, chosen
 from metaprior.priors.exports.writing import as_one, heading, r_vector
 from metaprior.priors.operations.approximation import loss_between
 
@@ -21,7 +21,7 @@ PHI = Parameter("phi", "the overdispersion of counts", r"(over)?dispersion")
 
 
 def ednajoint(prior: BasePrior, name: str | None) -> list[str]:
-    wanted = chosen("eDNAjoint", prior, named_among("eDNAjoint", name, (P10, PHI)), (P10, PHI))
+    wanted = chosen("eDNAjoint", prior, name, (P10, PHI))
     parameter = wanted[0] if len(wanted) == 1 else _by_range(prior)
     return _p10(prior) if parameter is P10 else _phi(prior)
 

@@ -51,15 +51,12 @@ class Parameter:
         return bool(self.words and re.search(rf"\b({self.words})\b", label))
 
 
-def named_among(program: str, name: str | None, known: Sequence[Parameter]) -> Parameter | None:
-    by_name = {parameter.name: parameter for parameter in known}
-    return by_name[one_of(f"{program} parameter", name, by_name)] if name else None
-
-
 def chosen(
-    program: str, prior: BasePrior, named: Parameter | None, known: Sequence[Parameter]
+    program: str, prior: BasePrior, name: str | None, known: Sequence[Parameter]
 ) -> list[Parameter]:
     """The named parameter, or without one all that the prior may be for. Never none."""
+    by_name = {parameter.name: parameter for parameter in known}
+    named = by_name[one_of(f"{program} parameter", name, by_name)] if name else None
     label, kind = _words(prior.quantity or ""), _kind(prior.units)
     meant = [p for p in known if label == _words(p.meaning)]
     if not meant and not FOREIGN.search(label):

@@ -18,7 +18,8 @@ _STEP = 0.05
 """The most by which the log density changes from knot to knot."""
 _DEPTH = 25.0
 """How far below its top the log density is followed, so that a gap keeps some width in u."""
-_MOST_KNOTS = 10_000
+_MOST_KNOTS, _MOST_HALVINGS = 10_000, 30  # A jump in the density would take any number.
+_MOST_SCORE = 4  # Further out, the summed density is too rough to give scores.
 
 
 class Rescale(Transform):
@@ -104,7 +105,7 @@ def _knots(distribution: Distribution, on: Link) -> tuple[Floats, Floats]:
     x = distribution.ppf(special.ndtr(steps), on)
     x = x[np.isfinite(x)]
     x = np.union1d(x, np.linspace(x.min(), x.max(), 200))
-    for _ in range(30):
+    for _ in range(_MOST_HALVINGS):
         coarse = np.abs(np.diff(log_density(x))) > _STEP
         if not coarse.any() or len(x) + coarse.sum() > _MOST_KNOTS:
             break
@@ -112,5 +113,5 @@ def _knots(distribution: Distribution, on: Link) -> tuple[Floats, Floats]:
     density = np.exp(log_density(x))
     below = np.append(0, np.cumsum(np.diff(x) * (density[:-1] + density[1:]) / 2))
     scores = special.ndtri(below / below[-1])
-    kept = (np.abs(scores) < 4) & (np.diff(x, prepend=-np.inf) > 1e-12 * np.abs(x))
+    kept = (np.abs(scores) < _MOST_SCORE) & (np.diff(x, prepend=-np.inf) > 1e-12 * np.abs(x))
     return x[kept], (np.exp(NORMAL.logpdf(scores, 0.0, 1.0)) * below[-1] / density)[kept]

@@ -9,7 +9,7 @@ from metaprior.common.number_formats import figure
 from metaprior.priors.base import BasePrior
 from metaprior.priors.distributions.families import GAMMA, NORMAL
 from metaprior.priors.distributions.links import LOG, LOGIT
-from metaprior.priors.exports.parameters import MASS, PER_YEAR, Parameter, chosen, named_among
+from metaprior.priors.exports.parameters import MASS, PER_YEAR, Parameter, chosen
 from metaprior.priors.exports.writing import as_one, comments, heading, number, r_vector
 
 GROWTH = Parameter(
@@ -59,7 +59,7 @@ _ABOUT_THE_YEAR = (
 
 
 def jabba(prior: BasePrior, name: str | None) -> list[str]:
-    wanted = chosen("JABBA", prior, named_among("JABBA", name, JABBA), JABBA)
+    wanted = chosen("JABBA", prior, name, JABBA)
     (mu, sigma), loss = as_one(prior, "LogNormal")
     with np.errstate(over="ignore"):
         median, cv = np.exp(mu), np.sqrt(np.expm1(sigma**2))
@@ -77,7 +77,7 @@ def jabba(prior: BasePrior, name: str | None) -> list[str]:
 
 def spict(prior: BasePrior, name: str | None) -> list[str]:
     stem, _, year = (name or "").partition(":")
-    parameter, *others = chosen("SPiCT", prior, _spict_named(stem) if stem else None, SPICT)
+    parameter, *others = chosen("SPiCT", prior, _spict_named(stem).name if stem else None, SPICT)
     if others and parameter is not GROWTH:
         names = listed([p.name for p in (parameter, *others)])
         raise MetapriorError(

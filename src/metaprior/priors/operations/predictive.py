@@ -32,6 +32,7 @@ _HUGE = 1e15
 _ROUNDING = 1e-10
 # What a heavy tail puts beyond this is kept here, where its square is still a number.
 _FARTHEST = 1e100
+_PROBES = 65  # Counts tried at once in a search, since they share their nodes.
 
 
 def predictive[P: BasePrior](prior: P, size: Mapping[str, object]) -> "PredictedCounts | P":
@@ -233,7 +234,7 @@ class PredictedCounts:
         """Quantiles that are known to lie above `low` and no higher than `high`."""
         if high - low <= 1 or not len(levels):
             return np.full(len(levels), float(high))
-        counts = np.geomspace(low + 2, high + 1, 65) - 1
+        counts = np.geomspace(low + 2, high + 1, _PROBES) - 1
         counts = np.unique(np.clip(np.round(counts), low + 1, high - 1))
         bounds = np.concatenate([[low], counts, [high]])
         places = np.searchsorted(np.maximum.accumulate(self.cdf(counts)), levels)

@@ -112,7 +112,7 @@ def _in_counts(
     if method == "elir":
         size = elir.elir(distribution, link, natural=scale == natural)
     elif method == "interval":
-        size = _by_parts(distribution, lambda part: _by_interval(part, link))
+        size = _by_parts(distribution, _by_interval, link)
     else:
         mean, variance = distribution.moments()
         _require_finite(variance)
@@ -127,7 +127,7 @@ def _in_observations(
     own = "natural" if link is IDENTITY else link.name
     scale = one_of("scale for this prior", scale or own, [own])
     if method == "interval":
-        precision = _by_parts(prior.distribution, lambda d: (np.ptp(d.ppf(ENDS, link)) / 2) ** -2)
+        precision = _by_parts(prior.distribution, _precision_by_interval, link)
     elif method == "moment":
         precision = _precision(prior.distribution, link)
     else:
@@ -146,9 +146,13 @@ def _natural_scale(link: Link) -> str:
     return "probability" if link is LOGIT else "rate"
 
 
-def _by_parts(distribution: Distribution, size: Callable[[Distribution], float]) -> float:
+def _by_parts(distribution: Distribution, size: Callable[..., float], link: Link) -> float:
     """The parts' weighted sizes: a vague part adds its own, and does not stretch the interval."""
-    return sum(p.weight * size(Distribution.of_part(p)) for p in distribution.parts)
+    return sum(p.weight * size(Distribution.of_part(p), link) for p in distribution.parts)
+
+
+def _precision_by_interval(distribution: Distribution, link: Link) -> float:
+    return float((np.ptp(distribution.ppf(ENDS, link)) / 2) ** -2)
 
 
 def _by_interval(distribution: Distribution, link: Link) -> float:

@@ -24,6 +24,7 @@ CELLS = 4000  # In a histogram that stands for a density with an edge.
 # A component stays normal if its log likelihood, from -3 to 3 SDs, is this near to a parabola and
 # this level, and if its SD is this small, both outright and as a share of the whole part's.
 _MOST_SKEW, _MOST_RANGE, _MOST_SD, _MOST_SD_SHARE = 3e-5, 3, 0.05, 0.1
+_LEAST_DEPTH = 50  # On the log scale. Kernels nearer to the top than this share one limit on SD.
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(9)
 SMALL_TAIL = 0.025  # Outside the prior-predictive 95% interval.
 LARGE_FALL = 10  # A vague part widens that interval, so a conflict then shows in the weights.
@@ -181,7 +182,7 @@ def _as_kernels(part: Mixture, likelihood: Likelihood) -> Updated:
     )
     if on is LOG:
         # A wide kernel far down the lower tail must not reach up and take over the variance.
-        sds = np.minimum(sds, np.sqrt(np.maximum(means.max() - means, 50) / 2))
+        sds = np.minimum(sds, np.sqrt(np.maximum(means.max() - means, _LEAST_DEPTH) / 2))
     evidence = panels.log_total + float(likelihood.log_constant)
     return evidence, Mixture(NORMAL, weights, (means, sds), on)
 
