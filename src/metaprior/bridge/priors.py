@@ -14,11 +14,7 @@ from metaprior.formula.prior_scale import origin_of
 from metaprior.priors.distributions.families import NORMAL
 from metaprior.priors.distributions.links import IDENTITY
 from metaprior.priors.exports.pymc_transforms import Rescale, Tensor
-from metaprior.priors.exports.pymc_variables import (
-    Variable,
-    bambi_prior,
-    pymc_variable,  # noqa: F401 TEMPORARY
-)
+from metaprior.priors.exports.pymc_variables import Variable, bambi_prior
 
 _SMALL_STEP = 1 / 3
 """Chains start within 1 of a prior's centre. A variable is rescaled if that is 3 times too far."""

@@ -243,6 +243,3 @@ class PredictedCounts:
             mine = places == place
             result[mine] = self._search(levels[mine], *bounds[place : place + 2])
         return result
-
-
-Counts = PredictedCounts  # TEMPORARY: planning imports the old name.
