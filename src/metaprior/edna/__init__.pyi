@@ -3,8 +3,8 @@ from .loo import compare as compare
 from .matrices import from_matrices as from_matrices
 from .model import JointFit as JointFit
 from .model import JointModel as JointModel
+from .model import JointSensitivity as JointSensitivity
+from .model import Sensitivity as Sensitivity
 from .plots import plot_overdispersion as plot_overdispersion
 from .plots import plot_priors as plot_priors
-from .results import JointSensitivity as JointSensitivity
-from .results import Sensitivity as Sensitivity
 from .simulation import simulate as simulate

@@ -80,9 +80,8 @@ def site_at(design: DesignMatrix, at: Mapping[str, object] | None) -> tuple[Floa
     """`x` and the offset at a site with these covariates; by default, at the average site."""
     if at is None:
         return design.matrix.mean(axis=0), float(design.offset.mean())
-    if not isinstance(at, Mapping) or sorted(map(folded, at)) != sorted(
-        map(folded, design.variables)
-    ):
+    wanted = sorted(map(folded, design.variables))
+    if not isinstance(at, Mapping) or sorted(map(folded, at)) != wanted:
         raise MetapriorError(
             f"`at` is a dict with a value for each covariate of the model "
             f"({listed(list(design.variables)) or 'it has none'}), not {at!r}."

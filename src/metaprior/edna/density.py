@@ -9,7 +9,6 @@ Catches pin down `mu`, so the sampler moves `z + beta`, which is nearly `log(mu)
 bound. A variable named `..._step` is a distance from a guess that the survey suggests.
 """
 
-from collections.abc import Mapping, Sequence
 from math import prod
 from types import MappingProxyType
 
@@ -22,7 +21,7 @@ from pytensor.graph import graph_replace
 from metaprior.common.arrays import Floats
 from metaprior.edna.catch_families import FAMILIES, Data
 from metaprior.edna.priors import BETA_SPREAD, SITE_SD, VAGUE_SD, bounds
-from metaprior.edna.sufficient import Structure
+from metaprior.edna.sufficient import Coords, Structure
 from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.distributions.links import IDENTITY
 from metaprior.priors.distributions.pieces import WHOLE, Choice, piece, pieces_of
@@ -34,7 +33,7 @@ USUAL_VALUES = MappingProxyType({"p10": 0.01, "phi": 1.0})
 """Where chains start. From a large p10 one can settle where every detection is false."""
 
 
-def pymc_model(structure: Structure, vector: Floats, coords: Mapping[str, Sequence]) -> pm.Model:
+def pymc_model(structure: Structure, vector: Floats, coords: Coords) -> pm.Model:
     priors = dict(structure.priors)
     with pm.Model(coords=dict(coords)) as joint:
         data = _unpacked(structure, pm.Data("survey", vector))

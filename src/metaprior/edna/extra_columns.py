@@ -49,14 +49,19 @@ ONE_OCCASION = (
     "A site has one catch rate: fit one occasion, or give each occasion at a site a site name of "
     "its own"
 )
-AS_EFFORT = "If it is the effort of a sample, name it 'effort'"
-AS_GEAR = "Name it 'gear' if it tells the gears apart"
 AS_COVARIATE = (
     "The sensitivity of eDNA varies only by site: keep the samples of one kind, or give a value "
     "for each site in `covariates`, and put it in the formula"
 )
 NO_CONTROLS = "A control is not a sample of a site: take those rows out"
 UNKNOWN = "The model pools a site's samples: keep those that it should pool"
+NEVER_VARIES = (
+    (SPECIES, {"catches": ONE_SPECIES, "pcr": ONE_SPECIES}),
+    (CONTROL, {"catches": NO_CONTROLS, "pcr": NO_CONTROLS}),
+    (EFFORT, {"catches": "If it is the effort of a sample, name it 'effort'", "pcr": AS_COVARIATE}),
+    (METHOD, {"catches": "Name it 'gear' if it tells the gears apart", "pcr": AS_COVARIATE}),
+)
+"""Columns that may not vary even from site to site, with the advice for each table."""
 
 
 def words(label: object) -> str:
@@ -109,9 +114,9 @@ def check_columns(
 
 def _check_column(table: pd.DataFrame, title: str, name: str, modelled: bool) -> None:
     column, sites, said = column_named(table, name), _sites(table), words(name)
-    if re.fullmatch(f"{REMARKS}|{BYSTANDERS}", said) or _is_serial(column, sites):
+    if re.fullmatch(f"{REMARKS}|{BYSTANDERS}", said) or _is_serial(column):
         return
-    advice = _advice_by_name(said, title)
+    advice = next((by[title] for pattern, by in NEVER_VARIES if re.search(pattern, said)), None)
     if advice and not (modelled and title == "pcr" and _first_mixed(column, sites) is None):
         raise _refusal(f"In `{title}`, {name!r} has the values {_values(column)}", name, advice)
     if re.search(DATE, said) and _one_visit(column, sites):
@@ -120,19 +125,6 @@ def _check_column(table: pd.DataFrame, title: str, name: str, modelled: bool) ->
         advice = ONE_OCCASION if re.search(f"{OCCASION}|{DATE}", said) else UNKNOWN
         found = f"In `{title}`, {name!r} has the values {_values(column[sites == site])}"
         raise _refusal(f"{found} at site {site!r}", name, advice)
-
-
-def _advice_by_name(said: str, title: str) -> str | None:
-    """For a column that may not vary even from site to site."""
-    for pattern, for_catches, for_pcr in (
-        (SPECIES, ONE_SPECIES, ONE_SPECIES),
-        (CONTROL, NO_CONTROLS, NO_CONTROLS),
-        (EFFORT, AS_EFFORT, AS_COVARIATE),
-        (METHOD, AS_GEAR, AS_COVARIATE),
-    ):
-        if re.search(pattern, said):
-            return for_catches if title == "catches" else for_pcr
-    return None
 
 
 def _check_pairing(catches: pd.DataFrame, pcr: pd.DataFrame) -> None:
@@ -166,7 +158,7 @@ def _check_covariates(table: pd.DataFrame, modelled: Collection[str]) -> None:
             raise _refusal(found, name, "Give each sample's effort in `catches`, as 'effort'")
 
 
-def _is_serial(column: pd.Series, sites: pd.Series) -> bool:
+def _is_serial(column: pd.Series) -> bool:
     """Whether the column only numbers or names the samples."""
     cells = column.dropna().astype(object).map(text_of).astype("str")
     if re.fullmatch(SERIAL, words(column.name)):

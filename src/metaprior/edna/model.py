@@ -1,4 +1,4 @@
-"""The joint model of catches and eDNA detections, and its fit. Each makes the other."""
+"""The joint model of catches and eDNA detections, its fit, and the fit under other priors."""
 
 from __future__ import annotations
 
@@ -13,21 +13,23 @@ from numpy.typing import ArrayLike
 from scipy import special, stats
 
 from metaprior.common.arguments import numbers, positive, share, whole
-from metaprior.common.arrays import Floats
+from metaprior.common.arrays import Floats, weighted_quantiles
 from metaprior.common.errors import ConvergenceError, counted, listed
 from metaprior.edna.catch_families import FAMILIES
 from metaprior.edna.covariates import site_at
 from metaprior.edna.priors import Several, label, prior_changes, stated
-from metaprior.edna.results import JointSensitivity, summarise
-from metaprior.edna.sufficient import packed
+from metaprior.edna.sufficient import Coords, Structure, packed
 from metaprior.edna.survey import Survey
 from metaprior.formula.design_matrix import DesignMatrix
 from metaprior.inference.reweighting.other_priors import PriorChange, weights_under
+from metaprior.inference.true_value import REPORTED
+from metaprior.prediction.marginals import COLUMNS
 from metaprior.priors.prior import Prior
 
 if TYPE_CHECKING:
     import pymc as pm
     import xarray as xr
+    from matplotlib.figure import Figure
 
 type At = Mapping[str, object] | None
 
@@ -67,8 +69,7 @@ class JointModel:
         """
         from metaprior.edna.density import pymc_model
 
-        structure, vector = packed(self.survey, self.design, self.family, self.priors, self.flat_mu)
-        return pymc_model(structure, vector, self._coords())
+        return pymc_model(*self._packed())
 
     def fit(self, seed: int | None = None, *, progress: bool = True) -> JointFit:
         """The posterior, by NUTS. A fit that cannot be trusted raises `ConvergenceError`.
@@ -79,21 +80,18 @@ class JointModel:
         """
         from metaprior.edna.sampling import sample_joint
 
-        structure, vector = packed(self.survey, self.design, self.family, self.priors, self.flat_mu)
         try:
-            idata = sample_joint(structure, vector, self._coords(), seed, progress=progress)
+            fit = JointFit(self, sample_joint(*self._packed(), seed, progress))
         except ConvergenceError as error:
             raise ConvergenceError(f"NUTS did not converge. {self._advice()}") from error
-        fit = JointFit(self, idata)
         if self.flat_mu and np.quantile(_overshoot(fit), 0.975) > RUNAWAY:
             raise ConvergenceError(
                 f"The expected catches ran far above the observed ones. {self._advice()}"
             )
         return fit
 
-    def _coords(self) -> dict[str, tuple[str, ...]]:
-        survey = self.survey
-        return {"site": survey.sites, "gear": survey.gears, "coefficient": self.design.columns}
+    def _packed(self) -> tuple[Structure, Floats, Coords]:
+        return packed(self.survey, self.design, self.family, self.priors, self.flat_mu)
 
     def _advice(self) -> str:
         if self.flat_mu:
@@ -181,7 +179,7 @@ class JointFit:
             >>> print(fit.summary().loc["phi", "50%"].round())
             1.0
         """
-        return summarise(self.parameters())
+        return _summary(self.parameters())
 
     def catch_rates(self) -> pd.DataFrame:
         """`mu` at each site: the first gear's expected catch in a sample, or a unit of effort.
@@ -191,7 +189,7 @@ class JointFit:
             '16'
         """
         rates = dict(zip(self.model.survey.sites, self.draws("mu").T, strict=True))
-        return summarise(rates).rename_axis("site")
+        return _summary(rates).rename_axis("site")
 
     def critical_draws(self, at: At = None) -> Floats:
         """Draws of the critical catch rate of the first gear.
@@ -211,7 +209,7 @@ class JointFit:
             {'traditional': 0.2}
         """
         rates = self.critical_draws(at) * self.draws("q").T
-        return summarise(dict(zip(self.model.survey.gears, rates, strict=True))).rename_axis("gear")
+        return _summary(dict(zip(self.model.survey.gears, rates, strict=True))).rename_axis("gear")
 
     def samples_needed(
         self,
@@ -269,7 +267,7 @@ class JointFit:
 
         def results(fit: JointFit, method: str, weights: Floats | None = None) -> pd.DataFrame:
             draws = fit.parameters() | {"critical catch rate": fit.critical_draws(at)}
-            return summarise(draws, weights).assign(method=method)
+            return _summary(draws, weights).assign(method=method)
 
         own, tables = results(self, "fitted"), {}
         for name, others in changes.items():
@@ -326,6 +324,48 @@ class JointFit:
 
     def __repr__(self) -> str:
         return f"{self.model}\n\n{self.summary().to_string(float_format='{:.4g}'.format)}"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class JointSensitivity:
+    """What `JointFit.sensitivity` returns.
+
+    Examples:
+        >>> survey = mp.edna.simulate(np.geomspace(0.02, 20, 16), seed=0)
+        >>> fit = mp.edna.joint_model(*survey).fit(seed=1, progress=False)
+        >>> result = fit.sensitivity(p10="Beta(1, 40)")
+        >>> result.table.index.unique("prior").tolist()
+        ['p10 ~ Beta(1, 20)', 'p10 ~ Beta(1, 40)']
+    """
+
+    table: pd.DataFrame
+    """A row for each prior and parameter. `method` is fitted, reweighted or refitted."""
+
+    def plot(self) -> Figure:
+        """A panel for each parameter, with its median and 95% interval under each prior.
+
+        Examples:
+            >>> result.plot().savefig("sensitivity.png")
+        """
+        from metaprior.edna.plots import plot_sensitivity
+
+        return plot_sensitivity(self.table)
+
+    def __repr__(self) -> str:
+        return self.table.to_string(float_format="{:.3g}".format)
+
+
+Sensitivity = JointSensitivity
+"""Its name in `mp.edna`."""
+
+
+def _summary(draws: Mapping[str, Floats], weights: Floats | None = None) -> pd.DataFrame:
+    rows = []
+    for values in draws.values():
+        shares = np.full(len(values), 1 / len(values)) if weights is None else weights
+        sd = np.sqrt(shares @ (values - shares @ values) ** 2)
+        rows.append([shares @ values, sd, *weighted_quantiles(values, shares, REPORTED)])
+    return pd.DataFrame(rows, list(draws), list(COLUMNS))
 
 
 def _fewest(miss: Floats, risk: float) -> float:

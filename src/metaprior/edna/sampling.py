@@ -1,6 +1,5 @@
 """NUTS for the joint model, which is compiled once for all surveys of one shape."""
 
-from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from math import prod
 from typing import Any
@@ -13,7 +12,7 @@ from metaprior.bridge.modes import choices_in, require_few_runs, sample_pieces
 from metaprior.bridge.sampling import Attempt, check_seed, options_of, until_converged
 from metaprior.common.arrays import Floats
 from metaprior.edna.density import pymc_model
-from metaprior.edna.sufficient import Structure
+from metaprior.edna.sufficient import Coords, Structure
 
 KEPT = ("p10", "phi", "alpha", "q", "mu", "log_mu_mean", "log_mu_sd")
 ATTEMPTS = (
@@ -27,12 +26,7 @@ ATTEMPTS = (
 
 
 def sample_joint(
-    structure: Structure,
-    vector: Floats,
-    coords: Mapping[str, Sequence],
-    seed: int | None,
-    *,
-    progress: bool,
+    structure: Structure, vector: Floats, coords: Coords, seed: int | None, progress: bool
 ) -> Any:
     """Converged draws as a DataTree, or else a ConvergenceError."""
     check_seed(seed)
@@ -48,9 +42,8 @@ def sample_joint(
     idata = until_converged(run, ATTEMPTS)
     posterior = idata["posterior"].to_dataset()
     posterior = posterior[[name for name in KEPT if name in posterior]]
-    idata["posterior"] = posterior.assign_coords(
-        {name: list(labels) for name, labels in coords.items() if name in posterior.dims}
-    )
+    named = {name: list(labels) for name, labels in coords.items() if name in posterior.dims}
+    idata["posterior"] = posterior.assign_coords(named)
     return idata
 
 

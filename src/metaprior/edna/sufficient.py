@@ -1,6 +1,6 @@
 """All that the density needs of a survey, as arrays, so that one compiled model serves many."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +17,8 @@ from metaprior.priors.prior import Prior
 # A flat prior tapers off at this multiple of the largest catch rate, or `mu` could overflow.
 FLAT_REACH = 1000
 
+type Coords = Mapping[str, Sequence]
+
 
 @dataclass(frozen=True)
 class Structure:
@@ -31,7 +33,7 @@ class Structure:
 
 def packed(
     survey: Survey, design: DesignMatrix, family: str, priors: Mapping[str, Prior], flat_mu: bool
-) -> tuple[Structure, Floats]:
+) -> tuple[Structure, Floats, Coords]:
     """The survey's totals, the centres of the default priors, and where the sampler starts.
 
     They form one vector, since each further `pm.Data` adds half a second to nutpie's compilation.
@@ -60,7 +62,8 @@ def packed(
     # Each distinct catch, and how often it was seen. This comes last, as its length is free.
     tally = np.column_stack(np.unique(seen, return_counts=True))
     vector = np.concatenate([*map(np.ravel, arrays.values()), tally.ravel()], dtype=float)
-    return Structure(family, tuple(priors.items()), flat_mu, shapes), vector
+    coords = {"site": survey.sites, "gear": survey.gears, "coefficient": design.columns}
+    return Structure(family, tuple(priors.items()), flat_mu, shapes), vector, coords
 
 
 def _cells(samples: pd.DataFrame) -> Floats:

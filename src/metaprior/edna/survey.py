@@ -10,13 +10,7 @@ from metaprior.common.arguments import LARGEST_COUNT
 from metaprior.common.arrays import Floats, Integers
 from metaprior.common.errors import MetapriorError, counted, listed, suggestion
 from metaprior.formula.specification import as_table
-from metaprior.tables.labels import (
-    column_named,
-    folded,
-    levels_of,
-    matching_columns,
-    text_of,
-)
+from metaprior.tables.labels import column_named, folded, levels_of, matching_columns, text_of
 from metaprior.tables.numbers import read_numbers
 from metaprior.tables.read import read_studies
 
@@ -61,9 +55,7 @@ def table_of(given: Table, name: str, columns: tuple[str, ...]) -> pd.DataFrame:
     """With its rows numbered from 0, so that messages can name them after some are left out."""
     table = read_studies(given) if isinstance(given, str | os.PathLike) else as_table(given)
     # A level of the index may be the site, or a species or year that must not go unseen.
-    levels = [
-        n for n in table.index.names if n is not None and not matching_columns(table.columns, n)
-    ]
+    levels = [n for n in table.index.names if n is not None and not matching_columns(table, n)]
     table = table.reset_index(levels).reset_index(drop=True)
     table.columns = table.columns.map(str)
     for column in columns:
@@ -99,22 +91,19 @@ def read_survey(
     positives = _amounts(pcr, "positives", at_pcr)
     replicates = _amounts(pcr, "replicates", at_pcr)
     _refuse(pcr, replicates == 0, at_pcr, "a sample with 0 replicates. Take that row out")
-    _refuse(
-        pcr,
-        positives > replicates,
-        at_pcr,
-        "more positives than replicates. Correct it, or see whether the columns are swapped",
-    )
+    swapped = "more positives than replicates. Correct it, or see whether the columns are swapped"
+    _refuse(pcr, positives > replicates, at_pcr, swapped)
     gear, gears = _gears(catches, reference_gear)
-    for name, total in zip(gears, np.bincount(gear, count), strict=True):
-        if total == 0:
-            raise MetapriorError(
-                f"Gear {name!r} caught nothing, so it cannot be scaled to the others. Take its "
-                "rows out."
-                if count.any()
-                else "Every catch is 0, so eDNA cannot be scaled to catches. Add sites where the "
-                "species was caught."
-            )
+    if not count.any():
+        raise MetapriorError(
+            "Every catch is 0, so eDNA cannot be scaled to catches. Add sites where the species "
+            "was caught."
+        )
+    if not (totals := np.bincount(gear, count)).all():
+        raise MetapriorError(
+            f"Gear {gears[totals.argmin()]!r} caught nothing, so it cannot be scaled to the "
+            "others. Take its rows out."
+        )
     return Survey(
         tuple(sites),
         tuple(gears),
@@ -127,9 +116,8 @@ def labels_in(table: pd.DataFrame, column: str, name: str) -> tuple[Integers, li
     """Each row's label as a code, and the labels as text."""
     codes, levels = levels_of(column_named(table, column))
     if (codes < 0).any():
-        raise MetapriorError(
-            f"In `{name}`, {column!r} is blank in {_first_row(table, codes < 0)}. Fill it in."
-        )
+        row = table.index[codes.argmin()] + 1
+        raise MetapriorError(f"In `{name}`, {column!r} is blank in row {row}. Fill it in.")
     return codes, [text_of(level) for level in levels]
 
 
@@ -171,13 +159,9 @@ def _amounts(table: pd.DataFrame, name: str, sites: np.ndarray, *, whole: bool =
 def _refuse(table: pd.DataFrame, bad: np.ndarray, sites: np.ndarray, fault: str) -> None:
     if bad.any():
         first, *others = pd.unique(sites[bad]).tolist()
-        row = _first_row(table, bad)
+        row = table.index[bad.argmax()] + 1
         also = f" The same holds at {counted(len(others), 'more site')}: {listed(others)}."
-        raise MetapriorError(f"Site {first!r} ({row}) has {fault}.{also if others else ''}")
-
-
-def _first_row(table: pd.DataFrame, bad: np.ndarray) -> str:
-    return f"row {table.index[bad.argmax()] + 1}"
+        raise MetapriorError(f"Site {first!r} (row {row}) has {fault}.{also if others else ''}")
 
 
 def _gears(catches: pd.DataFrame, reference: object) -> tuple[Integers, list[str]]:
