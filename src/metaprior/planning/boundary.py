@@ -4,16 +4,20 @@ The posterior probability that treatment is above control rises with the treatme
 falls with the control's. So each rule has one critical outcome, which rises with the control's.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 
 from metaprior.common.arrays import Floats
+from metaprior.common.errors import MetapriorError
 from metaprior.planning.arms import Arm
-from metaprior.planning.outcomes import Span
+from metaprior.planning.outcomes import MOST_ERRORS, REACH, Span
 from metaprior.planning.posteriors import Posteriors, posteriors
-from metaprior.planning.rules import Rule, shifted
+from metaprior.planning.rules import Curve, Rule, shifted, success_bounds
+from metaprior.planning.scenarios import Scenario
 from metaprior.priors.distributions.links import IDENTITY
 from metaprior.priors.distributions.panels import ORDER
 
@@ -23,9 +27,9 @@ MEAN_STEP, CURVE_ERROR, MOST_HALVINGS = 1e-6, 3e-5, 10
 """In standard errors, a critical mean is found and interpolated so that power has five digits."""
 RUN_STEPS, RUN_LENGTH = 24, 256
 """Control outcomes are solved in runs, short enough for each run's window to be narrow."""
-
-type Curve = Callable[[Floats], Floats]
-"""A rule's critical treatment outcome, as a function of the control's outcome."""
+CLEARANCE = 0.01
+"""In standard errors. A critical outcome nearer to an end of the search may have stopped there."""
+MOST_OUTCOMES = 200_000
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class Boundary:
 
     def chances(self, treatment: Floats, control: Floats) -> Floats:
         """The posterior probability of lying above the margin, for pairs of outcomes."""
-        window = self.treatment.window(*np.sort(treatment)[[0, -1]])
+        window = self.treatment.window(treatment)
         return self._chances(treatment, self._beaten(control, window), window)
 
     def critical(self, control: Floats) -> Floats:
@@ -78,7 +82,7 @@ class Boundary:
 
     def _bisected(self, control: Floats, least: float, most: float) -> Floats:
         outcome = self.treatment.outcome
-        window = self.treatment.window(max(least, self.span[0]), max(most, self.span[0]))
+        window = self.treatment.window(np.maximum([least, most], self.span[0]))
         beaten, probability = self._beaten(control, window), self.rule.probability
         level = probability + TIE if self.rule.below is None else 1 - probability - TIE
         step = outcome.gap or float(outcome.unsteady(np.array(MEAN_STEP)))
@@ -99,7 +103,7 @@ class Boundary:
             masses: Floats = np.ones((len(control), 1))
             bars = shifted(np.array([rule.margin]), IDENTITY, 0, IDENTITY, on)
         else:
-            own = self.control.window(*np.sort(control)[[0, -1]])
+            own = self.control.window(control)
             masses = self.control.masses(control, own).reshape(len(control), -1)
             z = self.control.z[own].ravel()
             bars = shifted(z, self.control.on, rule.shift(rule.margin), rule.link, on)
@@ -126,3 +130,64 @@ def boundaries(
         cuts = [shifted(edges, first.on, -r.shift(r.margin), r.link, on) for r in rules]
         second = posteriors(prior, outcome, outcome.covering(spans[1]), np.concatenate(cuts))
     return [Boundary(rule, first, second, spans[0]) for rule in rules]
+
+
+def curves_for(
+    arms: Sequence[Arm], rules: tuple[Rule, ...], scenarios: list[Scenario]
+) -> list[Curve]:
+    """Each rule's curve, over all the outcomes that the scenarios can give."""
+    spans = [scenario.span() for scenario in scenarios]
+    compared = boundaries(arms, rules, spans)
+    if len(arms) == 1:
+        control: Floats = np.zeros(1)
+    elif arms[1].outcome.gap:
+        control = scenarios[1].counts()
+    else:
+        control = arms[1].outcome.covering(spans[1])
+    if len(control) > MOST_OUTCOMES:
+        raise MetapriorError(
+            f"These true values give {len(control):,} possible counts, more than the limit of "
+            f"{MOST_OUTCOMES:,}. Ask for values that are closer together, or use a normal outcome."
+        )
+    return [one.curve(control) for one in compared]
+
+
+def decision_table(
+    arms: Sequence[Arm], rules: tuple[Rule, ...], control: ArrayLike | None
+) -> pd.DataFrame:
+    given = np.zeros(1) if control is None else arms[1].outcome.checked(control)
+    y, places = np.unique(given, return_inverse=True)
+    outcome = arms[0].outcome
+    after, until = success_bounds(rules, [_critical(arms, rule, y)[places] for rule in rules])
+    least = np.full(len(given), outcome.limits[0]) if after is None else after + outcome.gap
+    most = np.full(len(given), outcome.limits[1]) if until is None else until
+    table = pd.DataFrame({"at least": least, "at most": most})
+    table[least > most] = np.nan
+    if control is None:
+        return table
+    return table.set_axis(pd.Index(given, int if outcome.gap else float, name="control"))
+
+
+def _critical(arms: Sequence[Arm], rule: Rule, control: Floats) -> Floats:
+    """The search starts near the margin, and widens until it holds every critical outcome."""
+    outcome, ends = arms[0].outcome, control[[0, -1]]
+    guess = np.array([rule.margin])
+    if len(arms) == 2:
+        other = arms[1]
+        near = ends / other.outcome.expected(np.ones(())) if other.size else other.prior.ppf([0.5])
+        guess = rule.treated(near, rule.margin)
+    steps = outcome.steady(outcome.expected(guess))
+    reach = REACH
+    while np.ptp(steps) + 2 * reach < MOST_ERRORS:
+        low, high = outcome.unsteady(np.array([steps.min() - reach, steps.max() + reach]))
+        (compared,) = boundaries(arms, (rule,), [(low, high), tuple(ends)])
+        found = compared.critical(control)
+        inside = outcome.steady(found) + np.array([[-CLEARANCE], [CLEARANCE]])
+        room_below = low == outcome.limits[0] or inside.min() > outcome.steady(low)
+        if room_below and (high == outcome.limits[1] or inside.max() < outcome.steady(high)):
+            return found
+        reach *= 3
+    raise MetapriorError(
+        f"No outcome within {MOST_ERRORS:,} standard errors turns the rule "
+        f"{rule.written(len(arms))}. Check that the priors and the margin are in the same units."
+    )

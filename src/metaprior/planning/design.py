@@ -13,12 +13,11 @@ from metaprior.common.arguments import finite, positive, share
 from metaprior.common.arrays import Floats, slices
 from metaprior.common.errors import MetapriorError
 from metaprior.planning.arms import Arm, require_same_units
-from metaprior.planning.boundary import Curve, boundaries
+from metaprior.planning.boundary import boundaries, curves_for, decision_table
 from metaprior.planning.outcomes import SCORES
-from metaprior.planning.rules import Rule
-from metaprior.planning.scenarios import KnownTruth, Scenario, scenario_of
-from metaprior.planning.search import smallest
-from metaprior.planning.success import curves_for, decision_table, most_power, success_probability
+from metaprior.planning.rules import Curve, Rule
+from metaprior.planning.scenarios import KnownTruth, Scenario, most_power, power_under, scenario_of
+from metaprior.planning.sizes import smallest
 from metaprior.priors.distributions.links import IDENTITY
 from metaprior.priors.prior import Prior
 
@@ -29,6 +28,8 @@ MOST_SEARCHED = 100_000
 MOST_POINTS = 100_000
 FEWEST_EXPECTED = 1e-6
 """Events in the draft's smaller arm. It keeps the search finite at a true rate of 0."""
+LEAST_POWER = 1e-12
+"""The search is on the probit scale, which must stay finite."""
 ZIGZAG = 10
 """Power zigzags with the size under counts, so this many sizes below the answer must fail."""
 
@@ -95,7 +96,7 @@ class Design:
 
         curves = self._curves(scenarios(slice(None)))
         parts = map(scenarios, slices(values[0].size, len(SCORES)))
-        pieces = [success_probability(self.rules, curves, part) for part in parts]
+        pieces = [power_under(self.rules, curves, part) for part in parts]
         return np.concatenate(pieces).reshape(values[0].shape)[()]
 
     def type_one_error(self, control: ArrayLike | None = None) -> Floats:
@@ -123,12 +124,10 @@ class Design:
             0.25           0.6          0.02   0.94
         """
         self._require_control(control, "its true value")
-        assert self.control is not None
-        values = np.ravel(self.control.true_values(control))
+        values = np.ravel(self._arms[1].true_values(control))
         check = finite if self.rules[0].link is IDENTITY else positive
-        treated = np.array(
-            [self._treated(values, by) for by in (self.rules[0].margin, check("effect", effect))]
-        )
+        effects = self.rules[0].margin, check("effect", effect)
+        treated = np.array([self._treated(values, by) for by in effects])
         low, high = self.treatment.outcome.link.support
         treated[(treated < low) | (treated > high)] = np.nan
         chances = self.power(np.where(np.isnan(treated), values, treated), values)
@@ -146,7 +145,7 @@ class Design:
             0.86
         """
         scenarios = self._scenarios(treatment, control)
-        return float(success_probability(self.rules, self._curves(scenarios), scenarios)[0])
+        return float(power_under(self.rules, self._curves(scenarios), scenarios)[0])
 
     def sized_for(self, power: float, treatment: Truth, control: Truth | None = None) -> "Design":
         """The smallest design, with the arms in this ratio, that has this power at true values
@@ -173,9 +172,8 @@ class Design:
         def surplus(size: float) -> float:
             design = resized(size)
             its = design._scenarios(treatment, control)
-            curves = curves_for(design._arms, self.rules, its)
-            reached = success_probability(self.rules, curves, its)
-            return float(special.ndtri(np.clip(reached[0], 1e-12, 1 - 1e-12))) - wanted
+            (reached,) = power_under(self.rules, curves_for(design._arms, self.rules, its), its)
+            return float(special.ndtri(np.clip(reached, LEAST_POWER, 1 - LEAST_POWER))) - wanted
 
         outcome = self.treatment.outcome
         medians = [one.true_quantiles(np.array([0.5]))[0] for one in scenarios]

@@ -24,8 +24,6 @@ REACH = 8.0
 """An outcome more than this many steady steps from its expectation never happens."""
 MOST_ERRORS = 3000
 """The widest range of one arm's outcomes, in standard errors."""
-MOST_EVENTS = 1e9
-"""Past this count, rounding blurs a log likelihood."""
 MOST_COUNTS = 3000
 """Under a prior, up to this many counts are summed one by one; more are summed in cells."""
 FLAT_SHARE = 1e-12
@@ -49,6 +47,7 @@ class ArmOutcome(ABC):
     whole_size = True
     gap = 0
     """Between one possible outcome and the next."""
+    most_events = np.inf
 
     @property
     def limits(self) -> Span:
@@ -89,7 +88,8 @@ class ArmOutcome(ABC):
         return None
 
     def panel_scale(self, prior: Distribution) -> Link:
-        return prior.working_scale
+        """Counts are smoothest on their own link. A mean, or no data, leaves it to the prior."""
+        return self.link if self.gap and self.size else prior.working_scale
 
     def counted_per_unit(self, theta: float) -> float:
         """What a unit of size adds to the number that limits a search: subjects, or events."""
@@ -97,9 +97,6 @@ class ArmOutcome(ABC):
 
     def without_rounding_error(self, theta: Floats) -> Floats:
         return theta
-
-    def largest_truth(self) -> float:
-        return np.inf
 
     def has_average_precision(self, truth: Prior) -> bool:
         return True
@@ -121,6 +118,11 @@ class ArmOutcome(ABC):
                 f"the limit of {MOST_ERRORS:,} standard errors. Use true values that are closer "
                 "together, or a less vague prior for the truth."
             )
+        if high > self.most_events:
+            raise MetapriorError(
+                f"An arm would have more than the limit of {self.most_events:,.0f} events. Check "
+                "that the rate and the exposure are in the same units."
+            )
         first, last = self.steady(np.array(span))
         inner = self.unsteady(np.arange(first, last, dtype=float))
         return np.unique(np.clip([low, *inner, high], low, high))
@@ -139,6 +141,8 @@ class Tally(ArmOutcome):
     """A number of events."""
 
     gap, wording = 1, "a count of events from 0 to {:g}"
+    most_events = 1e9
+    """Past this count, rounding blurs a log likelihood."""
 
     @abstractmethod
     def likelihood(self, y: Floats) -> Binomial | Poisson: ...
@@ -167,18 +171,6 @@ class Tally(ArmOutcome):
             counts = np.arange(span[0], span[1] + 1)
             return counts, self.predictive(truth).pmf(counts)
         return None
-
-    def panel_scale(self, prior: Distribution) -> Link:
-        return self.link
-
-    def covering(self, span: Span) -> Floats:
-        counts = super().covering(span)
-        if span[1] > MOST_EVENTS:
-            raise MetapriorError(
-                f"An arm would have more than the limit of {MOST_EVENTS:,.0f} events. Check that "
-                "the rate and the exposure are in the same units."
-            )
-        return counts
 
 
 class Trials(Tally):
@@ -232,9 +224,6 @@ class Events(Tally):
 
     def counted_per_unit(self, theta: float) -> float:
         return theta
-
-    def largest_truth(self) -> float:
-        return MOST_EVENTS / self.size
 
     def has_average_precision(self, truth: Prior) -> bool:
         """The precision follows the rate's square root, whose mean must be finite."""
@@ -293,6 +282,3 @@ class Nothing(Trials):
 
     def unsteady(self, steps: Floats) -> Floats:
         return np.zeros_like(steps)
-
-    def panel_scale(self, prior: Distribution) -> Link:
-        return prior.working_scale

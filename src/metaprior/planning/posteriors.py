@@ -44,9 +44,9 @@ class Posteriors:
     z: Floats
     log_prior: Floats
 
-    def window(self, low: float, high: float) -> slice:
-        """The panels that hold the posteriors of all outcomes from `low` to `high`."""
-        ends = self.masses(np.array([low, high]), slice(None)).sum(axis=2).max(axis=0)
+    def window(self, y: Floats) -> slice:
+        """The panels that hold the posteriors of all outcomes within the range of `y`."""
+        ends = self.masses(np.array([y.min(), y.max()]), slice(None)).sum(axis=2).max(axis=0)
         live = np.flatnonzero(ends > NEGLIGIBLE)
         return slice(int(live[0]), int(live[-1]) + 1)
 
@@ -68,7 +68,7 @@ class Posteriors:
         """For sorted outcomes: the quantiles, a column a level, and the SD, in natural units."""
         panels, held, wanted, sds = [], [], [], []
         for run in self.outcome.neighbours(y, np.inf, SUMMARISED_AT_ONCE):
-            window = self.window(y[run][0], y[run][-1])
+            window = self.window(y[run])
             masses, x = self.masses(y[run], window), self.on.inverse(self.z[window])
             centred = x - (masses * x).sum(axis=(1, 2), keepdims=True)
             sds.append(np.sqrt((masses * centred**2).sum(axis=(1, 2))))
@@ -100,7 +100,7 @@ def posteriors(
         grid = _evaluated(prior, outcome, on, edges, grid)
         rough, heaviest = np.zeros((2, len(edges) - 1))
         for run in outcome.neighbours(probes, np.inf, PROBED_AT_ONCE):
-            window = grid.window(probes[run][0], probes[run][-1])
+            window = grid.window(probes[run])
             masses = grid.masses(probes[run], window)
             rough[window] = np.maximum(rough[window], roughness(masses / WEIGHTS).max(axis=0))
             heaviest[window] = np.maximum(heaviest[window], masses.sum(axis=2).max(axis=0))
@@ -112,7 +112,7 @@ def posteriors(
             more.append(edges[-1] + steps)
         edges = np.union1d(edges, np.concatenate(more))
         if len(edges) == len(grid.edges):
-            kept = grid.window(y[0], y[-1])
+            kept = grid.window(y)
             edges = edges[kept.start : kept.stop + 1]
             return Posteriors(outcome, on, edges, grid.z[kept], grid.log_prior[kept])
     raise ConvergenceError("This prior is too rough to plan with. Approximate it first.")

@@ -1,5 +1,6 @@
 """When a study counts as a success."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from types import MappingProxyType
 
@@ -13,6 +14,9 @@ from metaprior.priors.distributions.links import IDENTITY, LOG, LOGIT, Link
 SCALES = MappingProxyType({"difference": IDENTITY, "ratio": LOG, "odds ratio": LOGIT})
 LEAST_RISK = 1e-6
 """Nearer to 0 or 1, the quadrature's error could decide a rule."""
+
+type Curve = Callable[[Floats], Floats]
+"""A rule's critical treatment outcome, as a function of the control's outcome."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,14 @@ class Rule:
         subject = compared.get(self.scale, self.scale) if arms == 2 else "true value"
         side = ">" if self.below is None else "<"
         return f"P({subject} {side} {self.margin:g} | data) > {self.probability:g}"
+
+
+def success_bounds(rules: tuple[Rule, ...], critical: list[Floats]) -> tuple[Floats | None, ...]:
+    """Success is an outcome above the first bound and not above the second. Either may be None."""
+    pairs = list(zip(rules, critical, strict=True))
+    lower = [values for rule, values in pairs if rule.below is None]
+    upper = [values for rule, values in pairs if rule.above is None]
+    return np.max(lower, axis=0) if lower else None, np.min(upper, axis=0) if upper else None
 
 
 @np.errstate(all="ignore")

@@ -1,4 +1,4 @@
-"""The outcomes that an arm may give, under known true values or under a prior for the truth."""
+"""The outcomes that the arms may give, under true values or priors, and how often they succeed."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +10,7 @@ from metaprior.common.arguments import finite
 from metaprior.common.arrays import Floats
 from metaprior.planning.arms import Arm
 from metaprior.planning.outcomes import ArmOutcome, Chances, Span
+from metaprior.planning.rules import Curve, Rule, success_bounds
 from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.operations.predictive import PredictedCounts
 from metaprior.priors.prior import Prior
@@ -18,6 +19,8 @@ TAILS = (1e-7, 1e-6, 1e-5, 1e-4)
 """A prior's far tails are cut by the least of these that keeps its outcomes within the limit."""
 KNOTS = 21
 """The quantiles of the truth that place the cells. Few will do, as each gets its exact mass."""
+EVEN_LEVELS = (np.arange(400) + 0.5) / 400
+"""Enough quantiles of each truth for the two digits of `most_power` that a message shows."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,8 @@ class UncertainTruth:
 
     @cached_property
     def _quantiles(self) -> Floats:
-        return np.minimum(self.truth.ppf(special.ndtr(self._scores)), self.outcome.largest_truth())
+        largest = self.outcome.most_events / self.outcome.size
+        return np.minimum(self.truth.ppf(special.ndtr(self._scores)), largest)
 
     @cached_property
     def _predictive(self) -> PredictedCounts | Distribution:
@@ -122,3 +126,21 @@ def scenario_of(arm: Arm, truth: object) -> Scenario:
         return KnownTruth(arm.outcome, np.zeros(1))
     cut = [UncertainTruth(arm.outcome, arm.truth(truth), tail) for tail in TAILS]
     return next((one for one in cut if arm.outcome.can_cover(one.span())), cut[-1])
+
+
+def power_under(rules: tuple[Rule, ...], curves: list[Curve], scenarios: list[Scenario]) -> Floats:
+    y, chances = scenarios[1].chances() if len(scenarios) == 2 else (np.zeros((1, 1)), np.ones(1))
+    after, until = success_bounds(rules, [curve(y) for curve in curves])
+    low = 0.0 if after is None else scenarios[0].cdf(after)
+    high = 1.0 if until is None else scenarios[0].cdf(until)
+    return np.minimum((np.maximum(high - low, 0) * chances).sum(axis=-1), 1)
+
+
+def most_power(rules: tuple[Rule, ...], scenarios: list[Scenario]) -> float:
+    """The probability that the truth meets every rule, which an endless study would find out."""
+    values = [scenario.true_quantiles(EVEN_LEVELS) for scenario in scenarios]
+    met = np.ones((len(EVEN_LEVELS), len(EVEN_LEVELS)), dtype=bool)
+    for rule in rules:
+        bars = rule.treated(values[1], rule.margin) if len(values) == 2 else rule.margin
+        met &= values[0][:, None] > bars if rule.below is None else values[0][:, None] < bars
+    return float(met.mean())

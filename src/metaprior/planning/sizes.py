@@ -1,7 +1,8 @@
-"""The size of study that reaches a wanted precision, with the prior and without it."""
+"""The smallest study that is enough: for a precision, with the prior and without, or any goal."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from types import MappingProxyType
 
 import numpy as np
@@ -13,7 +14,6 @@ from metaprior.planning.arms import Arm
 from metaprior.planning.outcomes import MOST_COUNTS, ArmOutcome, Chances
 from metaprior.planning.posteriors import posteriors
 from metaprior.planning.scenarios import UncertainTruth
-from metaprior.planning.search import smallest
 from metaprior.priors.operations.observation_unit import OBSERVATIONS, observation_sd, unit_of
 from metaprior.priors.prior import Prior, as_prior
 from metaprior.priors.sources import EXPOSURE, PATIENTS
@@ -28,6 +28,10 @@ ZIGZAG = 5
 """Under counts a quantile zigzags with the size, so this many sizes below the answer must fail."""
 MOST_SEARCHED = 10**7
 """Subjects, or expected events."""
+GROWTH = 4
+"""Each trial is costly, so the search for a bracket takes long strides."""
+LEAST_SHARE = 1e-9
+"""Of the first trial. If even such an exposure is enough, then none is needed."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -143,14 +147,13 @@ def sample_size(
 def _arm_of_one(prior: Prior, outcome: str | None, sigma: float | None) -> Arm:
     unit = OUTCOMES[one_of("outcome", outcome, OUTCOMES)] if outcome else unit_of(prior, sigma)
     if unit == OBSERVATIONS:
-        return Arm(
-            prior, 1, sigma=observation_sd(prior, sigma, "For a rate, pass outcome='Poisson'.")
-        )
+        sigma = observation_sd(prior, sigma, "For a rate, pass outcome='Poisson'.")
+        return Arm(prior, 1, sigma=sigma)
     if sigma is not None:
         raise MetapriorError(f"sigma is for a normal outcome, so leave it out with {outcome!r}.")
-    return (
-        Arm(prior.replace(observation_sd=None), 1) if unit == PATIENTS else Arm(prior, exposure=1)
-    )
+    if unit == PATIENTS:
+        return Arm(prior.replace(observation_sd=None), 1)
+    return Arm(prior, exposure=1)
 
 
 def _likely_outcomes(outcome: ArmOutcome, truth: Prior | Floats, tail: float) -> Chances:
@@ -163,3 +166,54 @@ def _likely_outcomes(outcome: ArmOutcome, truth: Prior | Floats, tail: float) ->
         # Thousands of counts vary so smoothly that a few hundred stand for all.
         kept = kept[:: len(kept) // MOST_COUNTS * 4 + 1]
     return y[kept], chances[kept] / chances[kept].sum()
+
+
+def smallest(
+    surplus: Callable[[float], float],
+    start: float,
+    most: float,
+    *,
+    whole: bool,
+    patience: int,
+    goal: str,
+) -> float:
+    """A size at which `surplus` is not negative, while at the `patience` sizes below it, it is.
+
+    Sizes are whole numbers, or else have three significant digits. `surplus` should rise with the
+    size, apart from the zigzag of counts; the straighter it is, the shorter the search.
+    """
+    from scipy.optimize import brentq
+
+    surplus = cache(surplus)
+    most = _rounded(most, whole)
+    size = _rounded(min(start, most), whole)
+    if surplus(size) >= 0:
+        low = _rounded(size / GROWTH, whole)
+        while low < size and surplus(low) >= 0:
+            size, low = low, _rounded(low / GROWTH, whole)
+            if size < LEAST_SHARE * start:
+                raise MetapriorError(f"Any exposure at all gives {goal}: the prior alone does.")
+    else:
+        while surplus(size) < 0:
+            if size >= most:
+                raise MetapriorError(f"No size up to {most:,.15g} gives {goal}. Ask for less.")
+            low, size = size, _rounded(min(GROWTH * size, most), whole)
+    if low < size:
+        root = brentq(lambda x: surplus(_rounded(x, whole)), low, size, xtol=_step(low, whole) / 2)
+        size = _rounded(root, whole)
+        while surplus(size) < 0:
+            size = _rounded(size + _step(size, whole), whole)
+    trial, misses = size, 0
+    while misses < patience and (trial > 1 or not whole):
+        # The step down from 100 is that of 99.9.
+        trial = _rounded(trial - _step(trial * 0.9999, whole), whole)
+        size, misses = (trial, 0) if surplus(trial) >= 0 else (size, misses + 1)
+    return size
+
+
+def _step(size: float, whole: bool) -> float:
+    return 1 if whole else float(10.0 ** (np.floor(np.log10(size)) - 2))
+
+
+def _rounded(size: float, whole: bool) -> float:
+    return max(int(size + 0.5), 1) if whole else float(f"{size:.3g}")
