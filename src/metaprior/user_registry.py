@@ -1,6 +1,5 @@
 """The Registry that users call. It lies above fishbase/, whose rules it holds their rows to."""
 
-import os
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -15,8 +14,8 @@ from metaprior.registry import edits
 from metaprior.registry.catalogue import Catalogue
 from metaprior.registry.contents import Contents, Metadata, differences
 from metaprior.registry.draft import Change
-from metaprior.registry.export import write_package
 from metaprior.registry.intake import Source, offer_of
+from metaprior.registry.package import write_package
 from metaprior.tables.labels import values_of
 from metaprior.tables.options import ReadOptions
 from metaprior.tables.select import NOT, Where
@@ -181,12 +180,7 @@ class Registry(Catalogue):
         return differences(nothing if old == 0 else self.contents(name, old), after)
 
     def export(
-        self,
-        name: str,
-        folder: str | os.PathLike,
-        revision: int | None = None,
-        *,
-        dry_run: bool = False,
+        self, name: str, folder: files.Where, revision: int | None = None, *, dry_run: bool = False
     ) -> Path:
         """Write a Frictionless data package, which `add` takes back whole.
 
@@ -197,7 +191,9 @@ class Registry(Catalogue):
             ['datapackage.json', 'studies.csv']
         """
         folder = files.expanded(folder)
-        write_package(self.contents(name, revision), folder, self, dry_run)
+        write_package(
+            self.contents(name, revision), folder, partial(self.candidates, name), dry_run
+        )
         return folder
 
 

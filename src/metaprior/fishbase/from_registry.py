@@ -11,7 +11,7 @@ import pandas as pd
 
 from metaprior.common.errors import MetapriorError
 from metaprior.fishbase.notes import OLD_READING, Omission, old_import_note
-from metaprior.fishbase.placement import placed, sizes, table_of, taxa_of
+from metaprior.fishbase.placement import placed, sizes, taxa_of
 from metaprior.fishbase.trait_models import TraitModels
 from metaprior.fishbase.traits import (
     ESTIMATED_LMAX,
@@ -26,9 +26,9 @@ from metaprior.fishbase.traits import (
 )
 from metaprior.priors.prior import Prior
 from metaprior.registry.catalogue import Catalogue
-from metaprior.registry.contents import Contents, origin_in
+from metaprior.registry.contents import Contents, origin_in, table_of
+from metaprior.registry.edits import IMPORT
 from metaprior.registry.intake import offer_of, rows_of
-from metaprior.registry.mirroring import IMPORT
 from metaprior.tables.labels import values_of
 from metaprior.tables.select import Where, selected
 
@@ -132,7 +132,7 @@ def _left_out(
     """By species' id, the records that are not among `rows`: a user may have put some back."""
     if LEFT_OUT not in registry:
         return {}
-    then = _imported_with(registry, LEFT_OUT, trait, revision) if revision else None
+    then = _as_of(registry, LEFT_OUT, trait, revision, whole_release=True) if revision else None
     table = table_of(registry.contents(LEFT_OUT, then))
     table = table[table["trait"] == trait.name]
     table = table[~table["id"].str.removeprefix(f"{trait.name}-").isin(rows["id"])]
@@ -158,18 +158,16 @@ def _placed(
     return placed(trait, table_of(contents), taxa, growth), taxa
 
 
-def _as_of(registry: Catalogue, name: str, trait: Trait, revision: int) -> int | None:
-    """The revision that another collection was at when the trait's revision was written."""
+def _as_of(
+    registry: Catalogue, name: str, trait: Trait, revision: int, *, whole_release: bool = False
+) -> int | None:
+    """Another collection's revision when the trait's was written, or its last of that release."""
     then, other = _log(registry, trait.collection).loc[revision], _log(registry, name)
     # Times are in whole seconds, so the release settles a tie.
-    earlier = other.index[(other["time"] <= then["time"]) & (other["release"] == then["release"])]
-    return max(earlier, default=None)
-
-
-def _imported_with(registry: Catalogue, name: str, trait: Trait, revision: int) -> int | None:
-    """Another collection's last revision of the release that the trait's revision is of."""
-    then, other = _log(registry, trait.collection).loc[revision], _log(registry, name)
-    return max(other.index[other["release"] == then["release"]], default=None)
+    other = other[other["release"] == then["release"]]
+    if not whole_release:
+        other = other[other["time"] <= then["time"]]
+    return max(other.index, default=None)
 
 
 def _log(registry: Catalogue, name: str) -> pd.DataFrame:

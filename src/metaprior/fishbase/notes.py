@@ -16,10 +16,6 @@ OLD_READING = (
     "over the studies, took the wrong flag for a doubtful M, and took compilations for the "
     "sources of maturity"
 )
-IMPORT_AGAIN = (
-    "Import FishBase again with `metaprior registry fishbase`, and predict from the new revision. "
-    "Your own rows and corrections will stay."
-)
 
 
 class Omission(NamedTuple):
@@ -37,7 +33,8 @@ type LeftOut = Mapping[str, list[Omission]]
 def old_import_note(trait: Trait, revision: int) -> str:
     return (
         f"Revision {revision} of {trait.collection} was imported by {OLD_READING}. Its priors can "
-        f"be far off. {IMPORT_AGAIN}"
+        "be far off. Import FishBase again with `metaprior registry fishbase`, and predict from "
+        "the new revision. Your own rows and corrections will stay."
     )
 
 

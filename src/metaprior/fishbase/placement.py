@@ -7,7 +7,7 @@ from metaprior.common.errors import MetapriorError
 from metaprior.fishbase.lengths import length_types
 from metaprior.fishbase.names import SpeciesNames
 from metaprior.fishbase.traits import LINF, RANKS, SPECIES, Trait, trait_held_by
-from metaprior.registry.contents import Contents, frame_of
+from metaprior.registry.contents import table_of
 from metaprior.registry.store import Store
 from metaprior.tables.labels import folded, levels_of
 from metaprior.tables.numbers import numbers_in
@@ -24,16 +24,11 @@ def require_placeable(store: Store) -> None:
         placed(trait, table_of(store.contents()), taxa_of(table_of(species.contents())), None)
 
 
-def table_of(contents: Contents) -> pd.DataFrame:
-    return frame_of(contents.rows, contents.columns)
-
-
 def taxa_of(species: pd.DataFrame) -> pd.DataFrame:
     """The table of species, complete. One that a user added takes its ranks from its genus."""
     taxa = species.dropna(subset="species").reset_index(drop=True)
-    taxa["genus"] = taxa["genus"].fillna(
-        taxa["species"][taxa["genus"].isna()].str.replace(r"\s.*", "", regex=True).str.capitalize()
-    )
+    first_words = taxa["species"][taxa["genus"].isna()].str.replace(r"\s.*", "", regex=True)
+    taxa["genus"] = taxa["genus"].fillna(first_words.str.capitalize())
     for rank in RANKS[:-1]:
         codes, spellings = levels_of(taxa[rank])
         taxa[rank] = pd.array(spellings, dtype="str").take(codes, allow_fill=True)
@@ -75,10 +70,8 @@ def sizes(fish: pd.DataFrame, growth: pd.DataFrame) -> np.ndarray:
     """
     logs = np.log(growth[LINF.name].astype(float))
     by_source = logs.groupby([growth["species"], growth["source"].map(folded)]).mean()
-    totals = (
-        by_source.groupby("species").agg(["sum", "size"]).reindex(fish["species"], fill_value=0)
-    )
-    total, count = totals.to_numpy(float).T
+    totals = by_source.groupby("species").agg(["sum", "size"])
+    total, count = totals.reindex(fish["species"], fill_value=0).to_numpy(float).T
     if "source" in fish:
         own = by_source.reindex([fish["species"], fish["source"].map(folded)]).to_numpy()
         total, count = total - np.nan_to_num(own), np.where(np.isnan(own), count, count - 1)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from metaprior.fishbase.lengths import length_types, total_lengths
-from metaprior.fishbase.traits import Flag, Trait
+from metaprior.fishbase.traits import Trait
 
 TOO_LONG = "impossible: too long for the species"
 MIDPOINT = "midpoint of a range"
@@ -56,8 +56,7 @@ def comparable_rows(
     # The first reason that applies is the one given.
     reasons = {
         "species not in the release": fish["species"].isna(),
-        "captive": _flagged(raw, trait.captive),
-        "marked doubtful by FishBase": _flagged(raw, trait.doubtful),
+        **{flag.reason: raw[flag.column].str.lower().isin(flag.values) for flag in trait.flags},
         "impossible: not above 0": (reported <= 0) | np.isinf(reported),
         "impossible: reversed range": ~given & (low > high),
         "only one end of a range": reported.isna(),
@@ -73,12 +72,6 @@ def comparable_rows(
     alike = _earlier(ids, figures[reason == ""])
     notes[alike.index] += "; same value as " + alike + ", but another locality"
     return rows.assign(note=notes.str.strip("; "), reason=reason).replace("", None)
-
-
-def _flagged(raw: pd.DataFrame, flag: Flag | None) -> pd.Series:
-    if flag is None:
-        return pd.Series(False, raw.index)
-    return raw[flag.column].str.lower().isin(flag.values)
 
 
 def _earlier(ids: pd.Series, table: pd.DataFrame) -> pd.Series:

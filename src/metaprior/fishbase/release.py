@@ -7,10 +7,10 @@ import pandas as pd
 
 from metaprior.fishbase.conflicts import with_maxima_settled, with_too_long_marked
 from metaprior.fishbase.from_registry import RegistryLike, opened
+from metaprior.fishbase.lengths import species_table
 from metaprior.fishbase.placement import placed, taxa_of
 from metaprior.fishbase.records import comparable_rows
 from metaprior.fishbase.snapshot import Snapshot, read_snapshot
-from metaprior.fishbase.taxonomy import species_table
 from metaprior.fishbase.traits import LEFT_OUT, LINF, SPECIES, TRAITS
 from metaprior.registry.contents import Metadata
 from metaprior.registry.draft import Change
@@ -89,18 +89,11 @@ def collections(snapshot: Snapshot) -> dict[str, tuple[pd.DataFrame, Metadata]]:
         left_out.append(rows[out].assign(trait=trait.name, id=f"{trait.name}-" + rows["id"][out]))
         growth = found[LINF.collection][0] if trait.uses_size else None
         kept = placed(trait, rows[~out].drop(columns="reason"), taxa, growth)
-        found[trait.collection] = (
-            kept.reset_index(drop=True),
-            described(
-                trait.quantity,
-                quantity=trait.quantity,
-                column=trait.name,
-                units=trait.units,
-                # It asks of a user's row only what the table of species cannot supply.
-                formula=f"log({trait.name}) ~ 1 + (1|species/source)",
-            ),
-        )
+        # It asks of a user's row only what the table of species cannot supply.
+        formula = f"log({trait.name}) ~ 1 + (1|species/source)"
+        held = {"quantity": trait.quantity, "column": trait.name, "units": trait.units}
+        about = described(trait.quantity, formula=formula, **held)
+        found[trait.collection] = (kept.reset_index(drop=True), about)
     dropped = pd.concat(left_out, ignore_index=True)[LEFT_OUT_COLUMNS]
-    return found | {
-        LEFT_OUT: (dropped, described("the records that were left out", "`reason` says why."))
-    }
+    found[LEFT_OUT] = (dropped, described("the records that were left out", "`reason` says why."))
+    return found

@@ -51,9 +51,8 @@ class KeptFit:
         return cls(sds, weights, _weights_on_few_nodes(sds, weights), error, fit.method, fit.reason)
 
     def fit(self, model: Model, *, thin: bool = False) -> Fit:
-        posterior = on_given_nodes(
-            model.spec, self.sds, self.few if thin else self.weights, self.error
-        )
+        weights = self.few if thin else self.weights
+        posterior = on_given_nodes(model.spec, self.sds, weights, self.error)
         return Fit(model, posterior, "nuts" if self.method == "nuts" else "quadrature", self.reason)
 
     def save(self, path: Path, key: str) -> None:

@@ -58,9 +58,8 @@ class TraitModels:
                 clade, studied = key
                 name = "-".join([self.trait.name, *clade.split()])
                 name += f"-{STUDIED}.npz" if studied else ".npz"
-                self._fitted[key] = TaxonomicModel(
-                    self._model(*key), self.folder and self.folder / name
-                )
+                file = self.folder and self.folder / name
+                self._fitted[key] = TaxonomicModel(self._model(*key), file)
             yield self._fitted[key], served
 
     def priors(self, positions: Integers) -> list[Prior]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from math import inf
+from typing import NamedTuple
 
 from metaprior.common.errors import MetapriorError, suggestion
 from metaprior.tables.labels import folded
@@ -14,19 +15,19 @@ ESTIMATED_LMAX = "estimated_lmax"
 """The column of the species that has a value where the studies overruled FishBase's maximum."""
 
 
-@dataclass(frozen=True)
-class Flag:
-    """A column by which FishBase marks a record, and the values that do so, in lower case."""
+class Flag(NamedTuple):
+    """Why a record is left out: FishBase's column has one of these values, in any letter case."""
 
+    reason: str
     column: str
     values: tuple[str, ...]
 
 
-CAPTIVITY = Flag("GrowthEnviron", ("captivity",))
+CAPTIVE = Flag("captive", "GrowthEnviron", ("captivity",))
 # Whether the pair of Linf and K lies outside the expected ellipse. It says nothing of M.
-DOUBTFUL_GROWTH = Flag("Auxim", ("doubtful",))
+DOUBTFUL_GROWTH = Flag("marked doubtful by FishBase", "Auxim", ("doubtful",))
 # In spite of its name, "Yes" means that M is doubtful. A release may store it as a truth value.
-DOUBTFUL_M = Flag("Mquality", ("yes", "true", "1", "-1"))
+DOUBTFUL_M = Flag(DOUBTFUL_GROWTH.reason, "Mquality", ("yes", "true", "1", "-1"))
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,7 @@ class Trait:
     companions: tuple[str, ...] = ()
     """Figures estimated along with the value. A record is a repeat only if they agree too."""
     method: str | None = None
-    captive: Flag | None = None
-    doubtful: Flag | None = None
+    flags: tuple[Flag, ...] = ()
     most_lmax: float = inf
     """The largest possible value, as a multiple of the species' maximum length."""
     uses_size: bool = False
@@ -91,8 +91,7 @@ LINF = Trait(
     references=("PopGrowthRef",),
     length_type="Type",
     companions=("K",),
-    captive=CAPTIVITY,
-    doubtful=DOUBTFUL_GROWTH,
+    flags=(CAPTIVE, DOUBTFUL_GROWTH),
     # An asymptote is extrapolated, so it may well lie above the longest fish on record.
     most_lmax=3,
 )
@@ -104,8 +103,7 @@ K = Trait(
     value="K",
     references=("PopGrowthRef",),
     companions=("Loo",),
-    captive=CAPTIVITY,
-    doubtful=DOUBTFUL_GROWTH,
+    flags=(CAPTIVE, DOUBTFUL_GROWTH),
 )
 M = Trait(
     name="m",
@@ -115,8 +113,7 @@ M = Trait(
     value="M",
     references=("MRef", "PopGrowthRef"),
     method="MethodM",
-    captive=CAPTIVITY,
-    doubtful=DOUBTFUL_M,
+    flags=(CAPTIVE, DOUBTFUL_M),
 )
 TRAITS = (LM, TM, LINF, K, M)
 

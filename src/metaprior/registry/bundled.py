@@ -8,7 +8,7 @@ from pathlib import Path
 
 from metaprior.registry import package
 from metaprior.registry.contents import Contents
-from metaprior.registry.mirroring import mirroring
+from metaprior.registry.edits import mirroring
 from metaprior.registry.store import Store
 
 

@@ -9,7 +9,6 @@ from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from sqlite3 import Connection
-from typing import NamedTuple
 
 import pandas as pd
 from platformdirs import user_data_path
@@ -17,24 +16,14 @@ from platformdirs import user_data_path
 from metaprior.common import files
 from metaprior.common.errors import MetapriorError, suggestion
 from metaprior.registry import bundled, database
-from metaprior.registry.contents import Contents, Metadata
+from metaprior.registry.contents import Contents, History, Metadata
 from metaprior.registry.draft import Change, Draft
-from metaprior.registry.mirroring import IMPORT, importing
+from metaprior.registry.edits import IMPORT, importing
 from metaprior.registry.store import Revision, Store
 from metaprior.tables.labels import folded
 
 LOG = ("time", "author", "action", "message", "added", "changed", "retracted")
 NAME_CHARACTERS = 100
-
-
-class History(NamedTuple):
-    """What a collection's name and a revision's number may stand for."""
-
-    then: Contents
-    now: Contents
-    """The latest revision of the same history."""
-    bundled: bool
-    """Whether that history is the one that came with metaprior, and not the registry's own."""
 
 
 class Catalogue:

@@ -77,8 +77,18 @@ class Contents:
             >>> schools.table({"id": ["A", "B"]}).shape
             (2, 3)
         """
-        table, selection = selected(frame_of(self.rows, self.columns), where)
+        table, selection = selected(table_of(self), where)
         return stamped(table, replace(origin_in(self), where=selection))
+
+
+class History(NamedTuple):
+    """What a collection's name and a revision's number may stand for."""
+
+    then: Contents
+    now: Contents
+    """The latest revision of the same history."""
+    bundled: bool
+    """Whether that history is the one that came with metaprior, and not the registry's own."""
 
 
 def origin_in(contents: Contents) -> Origin:
@@ -94,13 +104,14 @@ def holds_figures(name: str, kind: str) -> bool:
     return kind in NUMERIC and folded(name) != "year"
 
 
+def table_of(contents: Contents) -> pd.DataFrame:
+    return frame_of(contents.rows, contents.columns)
+
+
 def frame_of(rows: Sequence[Row], columns: Columns) -> pd.DataFrame:
     by_column = zip(*rows, strict=True) if rows else [()] * len(columns)
-    arrays = {
-        name: _array(cells, kind)
-        for (name, kind), cells in zip(columns.items(), by_column, strict=True)
-    }
-    return pd.DataFrame(arrays, copy=False)
+    arrays = map(_array, by_column, columns.values())
+    return pd.DataFrame(dict(zip(columns, arrays, strict=True)), copy=False)
 
 
 def conformed(rows: Sequence[Sequence[Any]], columns: Columns) -> list[Row]:
@@ -125,14 +136,9 @@ def as_text(cells: Sequence[Any]) -> Sequence[str | None]:
 def differences(old: Contents, new: Contents) -> pd.DataFrame:
     """A line for each row added or retracted, each changed cell, and each change of description."""
     columns = max(old, new, key=lambda contents: contents.revision).columns
-    before, after = (
-        {row[0]: row for row in conformed(contents.rows, columns)} for contents in (old, new)
-    )
-    lines: list[tuple] = [
-        (None, "described", key, value, vars(new.metadata)[key])
-        for key, value in vars(old.metadata).items()
-        if value != vars(new.metadata)[key]
-    ]
+    before, after = ({row[0]: row for row in conformed(each.rows, columns)} for each in (old, new))
+    was, now = vars(old.metadata), vars(new.metadata)
+    lines: list[tuple] = [(None, "described", k, was[k], now[k]) for k in was if was[k] != now[k]]
 
     def cells(row: Row) -> dict[str, object]:
         pairs = zip(columns, row, strict=True)

@@ -19,6 +19,7 @@ QUIET_SECONDS = 1
 """A wait for a lock is announced after this long. Most changes take less."""
 TRY_SECONDS = 0.1
 """SQLite is deaf to Ctrl-C while it waits, so it waits only this long at a time."""
+REFUSED = (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM)
 
 # A row is visible in the revisions from `since` to just before `until`. Its cells never change.
 # `value` repeats the quantity, so that look-alikes are found without parsing every row.
@@ -160,11 +161,7 @@ def _explained(path: Path) -> Iterator[None]:
             cause = "stayed locked for an hour. Close the program that has it open"
         elif code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
             cause = f"could not be read or written ({error}). See whether the disk is full"
-        elif isinstance(error, OSError) or code in (
-            sqlite3.SQLITE_READONLY,
-            sqlite3.SQLITE_CANTOPEN,
-            sqlite3.SQLITE_PERM,
-        ):
+        elif isinstance(error, OSError) or code in REFUSED:
             cause = (
                 f"could not be opened or written ({error}). Name a file in a folder that you may "
                 "write to, with --registry or METAPRIOR_REGISTRY"

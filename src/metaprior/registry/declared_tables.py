@@ -30,6 +30,8 @@ CELL_KEYS = frozenset(
 )
 KINDS = {"number": "number", "integer": "integer", "year": "integer", "boolean": "boolean"}
 """The column type for each field type. Others, such as dates, are kept as they are written."""
+SAMPLE = 100
+"""Rows enough to find the header, which is all that a schema leaves to be found."""
 
 
 def read_declared(file: Path, resource: dict, pooled: Rows | None) -> tuple[pd.DataFrame, Columns]:
@@ -71,13 +73,8 @@ def _undeclared(
     sheet = dialect.get("sheetName", dialect.get("excel", {}).get("sheet"))
     if sheet == 1:  # The library's default, which counts sheets and does not name one.
         sheet = None
-    return read_studies(
-        paths[0],
-        sheet=sheet,
-        encoding=encoding,
-        pooled=pooled,
-        missing=[code for code in _codes(schema.get("missingValues", [])) if code] or None,
-    )
+    missing = [code for code in _codes(schema.get("missingValues", [])) if code] or None
+    return read_studies(paths[0], sheet=sheet, encoding=encoding, pooled=pooled, missing=missing)
 
 
 def _sources(paths: list[Path], resource: dict, form: str) -> list[dict[str, Any]]:
@@ -134,7 +131,7 @@ def _table(
             **declared,
             dialect=Dialect.from_descriptor(dialect | changes),
             # With no schema, a column is of numbers only if all its sampled cells are.
-            detector=Detector(field_confidence=1, sample_size=limits.ROWS if not schema else 100),
+            detector=Detector(field_confidence=1, sample_size=SAMPLE if schema else limits.ROWS),
         )
 
     if schema is None:

@@ -1,8 +1,10 @@
-"""Adding, correcting and retracting studies, each as the draft of one revision."""
+"""Adding, correcting, retracting and importing studies, each as the draft of one revision."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from itertools import pairwise
+
+import pandas as pd
 
 from metaprior.common.errors import MetapriorError, counted, listed, suggestion
 from metaprior.registry import entry_checks as checks
@@ -17,10 +19,9 @@ from metaprior.registry.contents import (
 )
 from metaprior.registry.draft import Draft, keyed
 from metaprior.registry.ids import is_digest
-from metaprior.registry.intake import ByColumn, Offer, rows_of
-from metaprior.registry.repeats import Submission, unseen, with_values_of
+from metaprior.registry.intake import ByColumn, Offer, offer_of, rows_of
+from metaprior.registry.repeats import Submission, unseen
 from metaprior.registry.store import Revision, Store, value_column
-from metaprior.registry.unit_conversion import require_converted
 from metaprior.tables.labels import column_named, folded
 from metaprior.tables.units import stated_units
 
@@ -29,6 +30,7 @@ type Description = dict[str, str]
 
 MOST_COMPARED = 5000
 """Looking through more ids than this for a near miss would be slow."""
+IMPORT = "import"
 
 
 def adding(store: Store, offer: Offer, given: Description) -> Draft:
@@ -44,13 +46,12 @@ def adding(store: Store, offer: Offer, given: Description) -> Draft:
     stated = _all_units(offer, given, metadata, columns)
     checks.require_same_units(store.name, head.metadata.units, *stated)
     metadata = replace(metadata, units=head.metadata.units or next(iter(stated), None))
-    names = list(cells)
     made = _made_keys(rows, cells) if head.number else set()
-    put, notes, same_values = unseen(store, Submission(keyed(rows), columns, names, made))
+    put, notes, same_values = unseen(store, Submission(keyed(rows), columns, list(cells), made))
     if twice := len(rows) - len({row[0] for row in rows}):
         notes.append(f"Stored once: {counted(twice, 'row')} repeated with its id.")
     draft = Draft(metadata, columns, put, notes=[*offer.notes, *notes])
-    return _against_the_rest(store, draft, names, same_values, confirmed=bool(stated))
+    return _against_the_rest(store, draft, cells, same_values, confirmed=bool(stated))
 
 
 def updating(store: Store, offer: Offer | None, given: Description) -> Draft:
@@ -60,11 +61,10 @@ def updating(store: Store, offer: Offer | None, given: Description) -> Draft:
         if not given:
             raise MetapriorError("Nothing to update. Give corrected rows, or a new description.")
         draft = Draft(checks.completed(metadata, head.columns), head.columns)
-        return _against_the_rest(store, draft, (), (), confirmed=True)
+        return _against_the_rest(store, draft, (), [], confirmed=True)
     if not {"id", "study"} & set(map(folded, offer.table.columns)):
         raise MetapriorError("The table needs an id column, to say which studies it corrects.")
     rows, columns, cells = _offered_rows(head, offer, metadata)
-    names = list(cells)
     metadata, corrections = checks.completed(metadata, columns), keyed(rows)
     current = store.current(columns, corrections)
     past = store.retracted(columns, corrections.keys() - current.keys())
@@ -76,9 +76,9 @@ def updating(store: Store, offer: Offer | None, given: Description) -> Draft:
     _require_unshared(store, columns, {key: corrections[key][0] for key in made})
     stated = _all_units(offer, given, metadata, columns)
     # New units are for all the rows at once, or for none.
-    whole = len(current) == head.size and metadata.column in names
+    whole = len(current) == head.size and metadata.column in cells
     checks.require_same_units(store.name, metadata.units if whole else head.metadata.units, *stated)
-    taken = [name in names and name != "id" for name in columns]
+    taken = [name in cells and name != "id" for name in columns]
     put = {}
     for key, row in corrections.items():
         old = known[key].row
@@ -91,15 +91,14 @@ def updating(store: Store, offer: Offer | None, given: Description) -> Draft:
         new_rows = [put.get(key, version.row) for key, version in known.items()]
         # Where there were no units, naming them may go with a correction and no conversion.
         if head.metadata.units or len(put) == len(known):
-            require_converted(old_rows, new_rows, columns, head.metadata, metadata)
-    notes = []
+            checks.require_converted(old_rows, new_rows, columns, head.metadata, metadata)
+    notes = list(offer.notes)
     if past:
         _require_converted_to_restore(store, list(past.values()), put, columns, metadata)
         notes.append(f"Restored: {listed([version.row[0] for version in past.values()])}.")
-    replaced = {key: known[key] for key in put}
-    draft = Draft(metadata, columns, put, replaced=replaced, notes=[*offer.notes, *notes])
-    same_values = with_values_of(store, columns, put.values())
-    return _against_the_rest(store, draft, names, same_values, confirmed=bool(stated))
+    draft = Draft(metadata, columns, put, replaced={key: known[key] for key in put}, notes=notes)
+    same_values = store.with_values_of(columns, put.values())
+    return _against_the_rest(store, draft, cells, same_values, confirmed=bool(stated))
 
 
 def retracting(store: Store, ids: Sequence[object]) -> Draft:
@@ -168,16 +167,11 @@ def _require_converted_to_restore(
                 f"{listed(same)} left {store.name} while it was in {units}. To restore a study, "
                 f"give its value and its error in {now.units}."
             )
-        require_converted(old, new, columns, before.metadata, now)
+        checks.require_converted(old, new, columns, before.metadata, now)
 
 
 def _against_the_rest(
-    store: Store,
-    draft: Draft,
-    names: Sequence[str],
-    same_values: Sequence[Version],
-    *,
-    confirmed: bool,
+    store: Store, draft: Draft, names: Container[str], same_values: list[Version], confirmed: bool
 ) -> Draft:
     """The draft, held against the rows that stay, and with its look-alikes."""
     head = store.revision()
@@ -198,8 +192,7 @@ def _against_the_rest(
             checks.require_usual_size(metadata, store.some_values(), new, at)
         found = [version for version in same_values if version.is_current]
         old = [v.row for v in sorted(found, key=lambda v: v.position) if v.key not in draft.put]
-    shared = columns if draft.replaced else names
-    pairs = checks.look_alikes(old, new, metadata, columns, shared)
+    pairs = checks.look_alikes(old, new, metadata, columns, columns if draft.replaced else names)
     return replace(draft, look_alikes=pairs, notes=[*draft.notes, *notes])
 
 
@@ -220,3 +213,46 @@ def _require_unshared(store: Store, columns: Columns, named: dict[str, str]) -> 
             f"Several rows are of the study {seconds[shared[0]]!r}. "
             "Add an id column, to say which one is corrected."
         )
+
+
+def importing(store: Store, table: pd.DataFrame, metadata: Metadata) -> Draft:
+    """In step with an outside table of stable ids. What the user described stays as it is."""
+    head, log = store.revision(), store.log()
+    rows, columns, _ = rows_of(offer_of(table), head.columns)
+    draft = mirroring(store, rows, columns, metadata, {r.number for r in log if r.action == IMPORT})
+    edited = {
+        key: vars(head.metadata)[key]
+        for before, after in pairwise([Revision(), *log])
+        for key, value in vars(after.metadata).items()
+        if after.action != IMPORT and value != vars(before.metadata)[key] and key != "version"
+    }
+    described = checks.completed(replace(metadata, **edited), columns)
+    checks.require_same_units(store.name, described.units, head.metadata.units, metadata.units)
+    return replace(draft, metadata=described)
+
+
+def mirroring(
+    store: Store, source: Sequence[Row], columns: Columns, about: Metadata, imports: Container[int]
+) -> Draft:
+    """The revision that makes the source's rows these, and leaves the user's as they are.
+
+    A row is the source's if one of the revisions `imports` was the last to write or retract it.
+    """
+    rows, current = keyed(source), store.current(columns)
+    gone = store.retracted(columns, rows.keys() - current)
+    users = {key for key, version in current.items() if version.since not in imports}
+    users |= {key for key, version in gone.items() if version.until not in imports}
+    put = {
+        key: row
+        for key, row in rows.items()
+        if key not in users and (key not in current or current[key].row != row)
+    }
+    note = f"Kept {counted(len(users), 'row')} that you added, corrected or retracted."
+    return Draft(
+        about,
+        columns,
+        put,
+        retract=[v for key, v in current.items() if key not in rows and key not in users],
+        replaced={key: version for key, version in (current | gone).items() if key in put},
+        notes=[note] if users else [],
+    )

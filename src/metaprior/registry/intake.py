@@ -14,7 +14,7 @@ import pandas as pd
 from metaprior.common import files
 from metaprior.common.errors import MetapriorError, listed
 from metaprior.registry import package
-from metaprior.registry.contents import NUMERIC, Columns, Metadata, Row, as_text, frame_of
+from metaprior.registry.contents import NUMERIC, Columns, Metadata, Row, as_text, table_of
 from metaprior.registry.declared_tables import read_declared
 from metaprior.registry.ids import ids_for
 from metaprior.tables import column_types, limits
@@ -62,7 +62,7 @@ def _from_package(path: Path, pooled: Rows | None) -> Offer:
     descriptor = package.read_descriptor(path)
     if package.is_plain_export(descriptor):
         contents = package.read_package(path)
-        table, types = frame_of(contents.rows, contents.columns), contents.columns
+        table, types = table_of(contents), contents.columns
         for at, (name, kind) in enumerate(types.items()):
             # Beside blanks they have become floats, which drop the last digits of long codes.
             if kind == "integer" and table[name].dtype.kind == "f":

@@ -1,4 +1,4 @@
-"""Frictionless data packages: anybody's descriptor, and the tables that metaprior wrote itself."""
+"""Frictionless data packages: anybody's descriptor, and writing and reading our own exports."""
 
 import csv
 import io
@@ -6,15 +6,20 @@ import json
 import math
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import fields
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from types import MappingProxyType
 from typing import Any
 
+from metaprior.common import files
 from metaprior.common.errors import MetapriorError
-from metaprior.registry.contents import Columns, Contents, Metadata, Row
+from metaprior.registry.contents import NUMERIC, Columns, Contents, History, Metadata, Row
 from metaprior.tables import limits
+from metaprior.tables.labels import text_of
+
+type Earlier = Callable[[int | None], list[History]]
+"""What a revision's number stands for in the collection that is being exported."""
 
 FORMAT = 1
 DESCRIPTOR = "datapackage.json"
@@ -68,9 +73,8 @@ def table_files(file: Path, resource: dict) -> list[Path]:
     if "data" in resource:
         return []
     names = resource["path"] if isinstance(resource["path"], list) else [resource["path"]]
-    return list(
-        dict.fromkeys(inside(file, name) for name in [*names, *resource.get("extrapaths", ())])
-    )
+    paths = [inside(file, name) for name in [*names, *resource.get("extrapaths", ())]]
+    return list(dict.fromkeys(paths))
 
 
 def inside(file: Path, name: str) -> Path:
@@ -127,7 +131,7 @@ def read_package(path: Path) -> Contents:
         raise
     except (KeyError, OSError, OverflowError, TypeError, ValueError) as error:
         raise damaged(path, error) from None
-    return Contents(name, revision, metadata_of(descriptor), *read_rows(table, schema))
+    return Contents(name, revision, metadata_of(descriptor), *_read_rows(table, schema))
 
 
 def metadata_of(descriptor: dict) -> Metadata:
@@ -139,7 +143,7 @@ def metadata_of(descriptor: dict) -> Metadata:
 
     given = descriptor | descriptor.get("metaprior", {})
     given |= {"citation": named("sources", "title"), "licence": named("licenses", "name")}
-    values = {field.name: given.get(field.name) for field in fields(Metadata)}
+    values = {key: given.get(key) for key in vars(Metadata())}
     return Metadata(**{key: str(value) for key, value in values.items() if value is not None})
 
 
@@ -153,24 +157,20 @@ def unguarded(cell: Any) -> Any:
     return cell[1:] if guard else cell
 
 
-def _number(cell: str) -> float:
-    if not math.isfinite(value := float(cell)):
-        raise ValueError(cell)
-    return value
+def _cell(text: str, kind: str) -> Any:
+    """A ValueError if the text is not of this type."""
+    if kind == "boolean":
+        if text.lower() not in ("false", "true"):
+            raise ValueError(text)
+        return text.lower() == "true"
+    if kind not in NUMERIC:
+        return unguarded(text)
+    if not math.isfinite(number := float(text)):
+        raise ValueError(text)
+    return int(text) if kind == "integer" else number
 
 
-def _integer(cell: str) -> int:
-    _number(cell)
-    return int(cell)
-
-
-def _boolean(cell: str) -> bool:
-    if cell.lower() not in ("false", "true"):
-        raise ValueError(cell)
-    return cell.lower() == "true"
-
-
-def read_rows(path: Path, schema: Sequence[tuple[str, str]]) -> tuple[Columns, list[Row]]:
+def _read_rows(path: Path, schema: Sequence[tuple[str, str]]) -> tuple[Columns, list[Row]]:
     """The table of an export, whose fields have these names and types."""
     content = limits.file_bytes(path)
     try:
@@ -188,11 +188,10 @@ def read_rows(path: Path, schema: Sequence[tuple[str, str]]) -> tuple[Columns, l
             f"The columns of {path} are not those that {DESCRIPTOR} lists. If you edited the "
             "table, add that file instead of the package."
         )
-    readers = {"number": _number, "integer": _integer, "boolean": _boolean}
 
     def value(cell: str, name: str, row: int) -> Any:
         try:
-            return readers.get(columns[name], unguarded)(cell) if cell else None
+            return _cell(cell, columns[name]) if cell else None
         except ValueError:
             raise MetapriorError(
                 f"In {path}, column {name!r} has {cell[:80]!r} in row {row}, but its type is "
@@ -210,3 +209,105 @@ def damaged(path: Path, error: Exception) -> MetapriorError:
     return MetapriorError(
         f"{path} cannot be read as a data package ({cause}). Mend it, or export it again."
     )
+
+
+def write_package(contents: Contents, folder: Path, earlier: Earlier, dry_run: bool) -> None:
+    """Write into a new folder, or over an export that holds nothing which the registry lacks."""
+    try:
+        _require_unedited(contents, folder, earlier)
+        if dry_run:
+            return
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise MetapriorError(f"Cannot write {folder}: {error.strerror}. Choose another.") from None
+    text = io.StringIO()
+    # With CRLF as the line end, the writer quotes a cell that holds either character.
+    writer = csv.writer(text, lineterminator="\r\n")
+    writer.writerows(map(_written, row) for row in [contents.columns, *contents.rows])
+    descriptor = json.dumps(_descriptor(contents), indent=2, ensure_ascii=False) + "\n"
+    files.overwrite_all({folder / TABLE: text.getvalue(), folder / DESCRIPTOR: descriptor})
+
+
+def _require_unedited(contents: Contents, folder: Path, earlier: Earlier) -> None:
+    known, edited = [contents], []
+    if (folder / DESCRIPTOR).exists():
+        found = _exported(folder, contents.name)
+        with suppress(MetapriorError):  # It may be a later revision in someone else's registry.
+            known += [history.then for history in earlier(found["metaprior"].get("revision"))]
+        if not any(found in (_descriptor(each), _first_descriptor(each)) for each in known):
+            edited.append(DESCRIPTOR)
+    if (folder / TABLE).exists() and not any(_holds(folder / TABLE, each) for each in known):
+        edited.append(TABLE)
+    if edited:
+        raise MetapriorError(
+            f"{folder} has a {' and a '.join(edited)} that this registry's {contents.name} did not "
+            "write, or with edits made since, which would be lost. Choose another folder, or "
+            "delete what you do not need. Edited rows can be taken in with update or add."
+        )
+
+
+def _exported(folder: Path, name: str) -> dict:
+    with suppress(MetapriorError):
+        descriptor = read_descriptor(folder)
+        if descriptor.get("metaprior", {}).get("collection") == name:
+            return descriptor
+    raise MetapriorError(
+        f"{folder} has a {DESCRIPTOR} that is not an export of {name}. Choose another folder."
+    )
+
+
+def _holds(table: Path, contents: Contents) -> bool:
+    """By its cells, since git may change a file's line ends."""
+    try:
+        return _read_rows(table, list(contents.columns.items()))[1] == list(contents.rows)
+    except MetapriorError:
+        return False
+
+
+def _descriptor(contents: Contents) -> dict:
+    about = {key: value for key, value in vars(contents.metadata).items() if value is not None}
+    general: dict[str, Any] = {
+        key: about.pop(key) for key in ("title", "description", "version") if key in about
+    }
+    if "citation" in about:
+        general["sources"] = [{"title": about.pop("citation")}]
+    if licence := about.pop("licence", None):
+        # A licence's name must be an identifier, such as CC-BY-4.0; other wording is a title.
+        named = re.fullmatch(r"[-\w.]+", licence, re.ASCII)
+        terms = {"name": licence} if named else {"path": DESCRIPTOR, "title": licence}
+        general["licenses"] = [terms]
+    # A field's name has to be its header cell, apostrophe and all.
+    fields = [{"name": guarded(name), "type": kind} for name, kind in contents.columns.items()]
+    resource = {
+        "name": "studies",
+        "path": TABLE,
+        "profile": "tabular-data-resource",
+        "format": "csv",
+        "encoding": "utf-8",
+        "dialect": dict(DIALECT),
+        "schema": {"fields": fields, "primaryKey": "id"},
+    }
+    own = {"format": FORMAT, "collection": contents.name, "revision": contents.revision}
+    own["studies"] = len(contents.rows)
+    return {
+        "name": re.sub(r"[^-a-z0-9._]+", "-", contents.name),
+        "profile": "tabular-data-package",
+        **general,
+        "metaprior": own | about,
+        "resources": [resource],
+    }
+
+
+def _first_descriptor(contents: Contents) -> dict:
+    """As metaprior 0.1.0 wrote it: no dialect, no count, and no apostrophes in fields' names."""
+    descriptor = _descriptor(contents)
+    resource = descriptor["resources"][0]
+    del resource["dialect"], descriptor["metaprior"]["studies"]
+    resource["schema"]["fields"] = [{"name": n, "type": t} for n, t in contents.columns.items()]
+    return descriptor
+
+
+def _written(cell: object) -> str:
+    if isinstance(cell, str):
+        return guarded(cell)
+    return "" if cell is None else text_of(cell)

@@ -55,9 +55,10 @@ def unseen(store: Store, sheet: Submission) -> tuple[dict[str, Row], list[str], 
     if unnamed and (repeated or _may_resemble(store, sheet, unnamed)):
         repeated |= _by_cells(store, sheet, unnamed, repeated)
     new = {key: row for key, row in sheet.rows.items() if key not in repeated}
-    same_values = with_values_of(store, sheet.columns, new.values())
+    same_values = store.with_values_of(sheet.columns, new.values())
     if newly_named := [row for key, row in named.items() if key not in repeated]:
-        _require_not_renamed(store, sheet, newly_named, repeated, same_values)
+        present = {version.key for version in repeated.values()}
+        _require_not_renamed(store, sheet, newly_named, present, same_values)
 
     stale = [version.row[0] for version in repeated.values() if not version.is_current]
     notes = []
@@ -69,15 +70,6 @@ def unseen(store: Store, sheet: Submission) -> tuple[dict[str, Row], list[str], 
             "To restore a row, use update."
         )
     return new, notes, same_values
-
-
-def with_values_of(store: Store, columns: Columns, rows: Collection[Row]) -> list[Version]:
-    """At least the stored versions that have the value of one of these rows."""
-    column = value_column(store.revision())
-    if not rows or column is None or columns[column] not in NUMERIC:
-        return []
-    at = list(columns).index(column)
-    return store.with_values(columns, {row[at] for row in rows} - {None})
 
 
 def _by_name(store: Store, sheet: Submission, rows: dict[str, Row]) -> dict[str, Version]:
@@ -150,15 +142,14 @@ def _by_cells(
         left_out += [k for k, h in absent.items() if ids.is_digest(k) and h[0].since < max(sheets)]
     # One row, or a part of a sheet, may as well be new studies that have the same figures.
     if paired and (len(found) == 1 or (left_out and not new)):
-        key, version = next(iter(paired.items()))
-        _refuse(store, sheet, rows[key], version, SAME_FIGURES)
+        key = next(iter(paired))
+        _refuse(store, sheet, rows[key], paired[key], SAME_FIGURES)
     if not new:
         return paired
     # In a sheet that has come before, a new row may be any absent one, corrected.
     doubtful = [*left_out, *filter(ids.is_digest, absent)]
     if found and doubtful:
-        row, version = next(iter(new.values())), absent[doubtful[0]][-1]
-        _refuse(store, sheet, row, version, CORRECTED)
+        _refuse(store, sheet, next(iter(new.values())), absent[doubtful[0]][-1], CORRECTED)
     _require_unlike(store, sheet, list(new.values()), absent)
     if taken := sorted(new.keys() & studies.keys()):
         version = studies[taken[0]][0]
@@ -196,16 +187,11 @@ def _require_unlike(store: Store, sheet: Submission, rows: list[Row], studies: H
     unlike = {history[0].since for key, history in studies.items() if key not in like.near}
     suspects = [k for k in like.near if k in like.close or studies[k][0].since not in unlike]
     if suspects:
-        row, version = rows[like.near[suspects[0]]], studies[suspects[0]][-1]
-        _refuse(store, sheet, row, version, CORRECTED)
+        _refuse(store, sheet, rows[like.near[suspects[0]]], studies[suspects[0]][-1], CORRECTED)
 
 
 def _require_not_renamed(
-    store: Store,
-    sheet: Submission,
-    rows: list[Row],
-    repeated: dict[str, Version],
-    same_values: list[Version],
+    store: Store, sheet: Submission, rows: list[Row], present: set[str], same_values: list[Version]
 ) -> None:
     """Refuse an earlier sheet in which ids have been added or dropped, or a `study` respelt.
 
@@ -213,19 +199,14 @@ def _require_not_renamed(
     """
     study = next((name for name in sheet.columns if folded(name) == "study"), None)
     place = list(sheet.columns).index(study) if study else None
-    present = {version.key for version in repeated.values()}
     figures = [name for name in sheet.compared if name != study]
 
     def label(row: Row) -> object:
         return None if place is None else row[place]
 
     def absent(versions: Sequence[Version]) -> list[Version]:
-        return [
-            version
-            for version in versions
-            if version.key not in present
-            and (sheet.made or ids.is_made(version.key, label(version.row)))
-        ]
+        rest = [version for version in versions if version.key not in present]
+        return [v for v in rest if sheet.made or ids.is_made(v.key, label(v.row))]
 
     # Most new rows have no twin, which a look at those with their values is enough to show.
     by_value = sheet.columns.get(value_column(store.revision()) or "") in NUMERIC

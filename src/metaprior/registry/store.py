@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from metaprior.registry.contents import (
     CURRENT,
+    NUMERIC,
     Columns,
     Contents,
     Metadata,
@@ -106,8 +107,13 @@ class Store:
         """Every version of every row."""
         return _by_key(self._having(columns, "ORDER BY until", "key", None))
 
-    def with_values(self, columns: Columns, values: Collection[float]) -> list[Version]:
-        """At least the versions, current or past, that have one of these values, in one scan."""
+    def with_values_of(self, columns: Columns, rows: Collection[Row]) -> list[Version]:
+        """At least the versions, current or past, with the value of one of these, in one scan."""
+        column = value_column(self.revision())
+        if not rows or column is None or columns[column] not in NUMERIC:
+            return []
+        at = list(columns).index(column)
+        values = {row[at] for row in rows} - {None}
         wanted = list(map(float, values)) if len(values) <= MOST_PARAMETERS else None
         return self._having(columns, "", "value", wanted)
 
@@ -127,9 +133,7 @@ class Store:
         return self.db.execute(query, (*lists, self.name)).fetchall()
 
     def some_values(self) -> list[float]:
-        found = self._select(
-            "value", f"AND until = {CURRENT} ORDER BY key LIMIT {SAMPLED_VALUES}", ()
-        )
+        found = self._select("value", f"AND until = {CURRENT} ORDER BY key LIMIT {SAMPLED_VALUES}")
         return [value for (value,) in found if value is not None]
 
     def append(self, draft: Draft, *, author: str, action: str, message: str) -> Change:
@@ -211,14 +215,16 @@ class Store:
         self, columns: Columns, clause: str, field: str, wanted: Iterable | None, index: str = ""
     ) -> list[Version]:
         fields = "key, position, since, until, cells, checksum"
-        stored = self._select(fields, clause, ()) if wanted is None else []
+        stored = self._select(fields, clause) if wanted is None else []
         for batch in batched(wanted or (), MOST_PARAMETERS):
             among = f"{clause} AND {field} IN ({', '.join('?' * len(batch))})"
             stored += self._select(fields, among, batch, index)
         rows = _decoded(stored, columns)
         return [Version._make((*line[:4], row)) for line, row in zip(stored, rows, strict=True)]
 
-    def _select(self, fields: str, clause: str, parameters: tuple, index: str = "") -> list[Any]:
+    def _select(
+        self, fields: str, clause: str, parameters: tuple = (), index: str = ""
+    ) -> list[Any]:
         # With no statistics, SQLite would scan the collection rather than use a partial index.
         table = f"rows INDEXED BY {index}" if index else "rows"
         query = f"SELECT {fields} FROM {table} WHERE collection = ? {clause}"

@@ -9,19 +9,22 @@ import numpy as np
 import pandas as pd
 
 from metaprior.common.errors import MetapriorError, counted, listed
+from metaprior.formula.specification import Specification
+from metaprior.formula.syntax_tree import callee, walk
 from metaprior.model import Model
 from metaprior.prediction.fitted import with_priors
 from metaprior.priors.prior import Prior
 from metaprior.priors.replay import replay
 from metaprior.priors.sources import Sources
-from metaprior.registry.catalogue import Catalogue, History
-from metaprior.registry.contents import Contents, differences, frame_of
-from metaprior.registry.mended_faults import has_data_of, mended_faults
+from metaprior.registry.catalogue import Catalogue
+from metaprior.registry.contents import Contents, History, differences, table_of
 from metaprior.tables.select import still_selected
 
 PROBABILITIES = (0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975)
 EXACT, SAMPLED = 1e-3, 0.1
 """How far quantiles may move, as a share of the 95% interval's width on the link scale."""
+OLD_REACH = 1_000
+"""In SDs: about where the normals that stood for Student's t ended in metaprior 0.1."""
 
 type Reader = Callable[[Catalogue, str, int | None], Contents]
 
@@ -92,7 +95,7 @@ def _own_history(prior: Prior, histories: list[History]) -> tuple[Model, History
         except MetapriorError as error:
             errors.append(error)
             continue
-        if has_data_of(prior.sources, model.spec):
+        if _has_data_of(prior.sources, model.spec):
             return model, history
         found.append((model, history))
     if not found:
@@ -130,14 +133,14 @@ def _compared(prior: Prior, model: Model, *, from_file: bool) -> Verdict:
         moves = np.where(old == new, 0, np.abs(old - new) / (new[-1] - new[0]))
     verdict = Verdict(
         fresh,
-        same_data=has_data_of(sources, model.spec),
+        same_data=_has_data_of(sources, model.spec),
         distance=float(np.nan_to_num(moves, nan=np.finfo(float).max).max()),
         tolerance=SAMPLED if sources.method == "nuts" else EXACT,
         false_records=_false_records(prior, fresh, from_file=from_file),
     )
     if verdict.agrees:
         return _with_defaults(verdict, prior, model)
-    return replace(verdict, mended=mended_faults(sources, model, same_data=verdict.same_data))
+    return replace(verdict, mended=_mended_faults(sources, model, same_data=verdict.same_data))
 
 
 def _false_records(prior: Prior, again: Prior, *, from_file: bool) -> tuple[str, ...]:
@@ -183,5 +186,42 @@ def _with_defaults(verdict: Verdict, prior: Prior, model: Model) -> Verdict:
 
 
 def _selection(contents: Contents, sources: Sources) -> Contents:
-    keep = still_selected(frame_of(contents.rows, contents.columns), sources.where)
+    keep = still_selected(table_of(contents), sources.where)
     return replace(contents, rows=list(compress(contents.rows, keep)))
+
+
+def _has_data_of(sources: Sources, spec: Specification) -> bool:
+    """Whether the model's studies are the prior's, as its own release hashed them."""
+    forms = [spec]
+    if sources.first_format == 1:
+        several_rows = tuple(g for g in spec.groups if g.count < spec.rows)
+        forms += [_without_rounding(spec), replace(spec, groups=several_rows)]
+    return any(form.data_hash() == sources.data_hash for form in forms)
+
+
+def _without_rounding(spec: Specification) -> Specification:
+    return replace(spec, response=spec.response.without_rounding())
+
+
+def _mended_faults(sources: Sources, model: Model, *, same_data: bool) -> tuple[str, ...]:
+    """Why an old prior may no longer agree: the faults of its release that its model meets."""
+    if sources.first_format > 1:
+        return ()
+    spec, found = model.spec, []
+    if not same_data:
+        notes = model.data.attrs.get("notes")
+        return (f"It read some files wrongly. Now: {' '.join(notes)}",) if notes else ()
+    if any(callee(node) in ("B", "binary") for node in walk(spec.formula.right)):
+        found.append("B() gave a new study the first level's prior, whatever its own level.")
+    recorded = dict(sources.priors)
+    single_rows = [g for g in (*spec.groups, *spec.row_terms) if g.count == spec.rows]
+    if recorded.get("tau") == "0.0" and any(g.key not in recorded for g in single_rows):
+        found.append("tau = 0 also took out a term with one row a group, and so all heterogeneity.")
+    if spec.data_hash() != sources.data_hash == _without_rounding(spec).data_hash():
+        found.append("It took float noise between tied values for their spread.")
+    if spec.reach > OLD_REACH:
+        found.append("Under Student's t, a very wild study still set the spread.")
+    mixtures = any(p.distribution and p.distribution.size > 1 for p in spec.priors.values())
+    if sources.method == "nuts" and mixtures:
+        found.append("Under a mixture prior, NUTS could settle in the wrong mode.")
+    return tuple(found)
