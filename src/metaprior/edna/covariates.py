@@ -53,11 +53,8 @@ def require_distinct_effects(design: DesignMatrix) -> None:
     matrix = design.matrix / np.where(sizes > 0, sizes, 1)
     if np.linalg.matrix_rank(matrix, tol=COLLINEAR) == len(design.columns):
         return
-    first = next(
-        name
-        for count, name in enumerate(design.columns, 1)
-        if np.linalg.matrix_rank(matrix[:, :count], tol=COLLINEAR) < count
-    )
+    ranks = (np.linalg.matrix_rank(matrix[:, : j + 1], tol=COLLINEAR) for j in range(len(sizes)))
+    first = next(design.columns[j] for j, rank in enumerate(ranks) if rank <= j)
     raise MetapriorError(
         f"At these sites {first!r} never varies, or follows from the terms before it, so its "
         "effect cannot be told apart. Take it out of the formula, or give `alpha` a prior."

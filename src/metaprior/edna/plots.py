@@ -36,8 +36,7 @@ def plot_priors(priors: Several = USUAL["p10"], name: str = "p10") -> Figure:
     canvas.legend(axes)
     # A density that is infinite at 0 would flatten all the others.
     peaks = [prior.pdf(prior.ppf(np.linspace(0.1, 0.9, 9))).max() for prior in chosen.values()]
-    top = min(axes.get_ylim()[1], 1.5 * max(peaks))
-    axes.set_ylim(0, top)
+    axes.set_ylim(0, min(axes.get_ylim()[1], 1.5 * max(peaks)))
     canvas.label(axes, name, "Prior density")
     return figure
 

@@ -29,6 +29,8 @@ RUN_STEPS, RUN_LENGTH = 24, 256
 """Control outcomes are solved in runs, short enough for each run's window to be narrow."""
 CLEARANCE = 0.01
 """In standard errors. A critical outcome nearer to an end of the search may have stopped there."""
+WIDENING = 3
+"""A search that was too narrow starts again, so it takes long strides."""
 MOST_OUTCOMES = 200_000
 
 
@@ -186,7 +188,7 @@ def _critical(arms: Sequence[Arm], rule: Rule, control: Floats) -> Floats:
         room_below = low == outcome.limits[0] or inside.min() > outcome.steady(low)
         if room_below and (high == outcome.limits[1] or inside.max() < outcome.steady(high)):
             return found
-        reach *= 3
+        reach *= WIDENING
     raise MetapriorError(
         f"No outcome within {MOST_ERRORS:,} standard errors turns the rule "
         f"{rule.written(len(arms))}. Check that the priors and the margin are in the same units."

@@ -28,6 +28,8 @@ TOLERANCE = 1e-7
 """For the polynomial through a panel's nodes. A probability is about a hundred times closer."""
 MOST_PANELS, WIDEST = 50_000, 1e300
 """Past these, the panels will never fit the prior."""
+INSIDE, PLACE_ERROR = 1e-12, 1e-10
+"""A quantile keeps this share from its panel's ends, to be bracketed, and is found so closely."""
 PROBE_STEPS = 3
 """The posteriors of outcomes within so many standard errors need much the same panels."""
 SUMMARISED_AT_ONCE, PROBED_AT_ONCE = 32, 16
@@ -140,6 +142,6 @@ def _place_of(shares: Floats, masses: Floats) -> Floats:
     def excess(place: Floats, share: Floats, *nodes: Floats) -> Floats:
         return (weights_below(place) * np.stack(nodes, axis=-1)).sum(axis=-1) - share
 
-    shares = np.clip(shares, 1e-12 * masses.sum(axis=-1), (1 - 1e-12) * masses.sum(axis=-1))
+    shares = np.clip(shares, INSIDE * masses.sum(axis=-1), (1 - INSIDE) * masses.sum(axis=-1))
     arguments = shares, *np.moveaxis(masses, -1, 0)
-    return find_root(excess, (-1.0, 1.0), args=arguments, tolerances={"xatol": 1e-10}).x
+    return find_root(excess, (-1.0, 1.0), args=arguments, tolerances={"xatol": PLACE_ERROR}).x
