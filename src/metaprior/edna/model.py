@@ -362,7 +362,9 @@ Sensitivity = JointSensitivity
 def _summary(draws: Mapping[str, Floats], weights: Floats | None = None) -> pd.DataFrame:
     rows = []
     for values in draws.values():
-        shares = np.full(len(values), 1 / len(values)) if weights is None else weights
+        shares = weights
+        if shares is None:  # A plain sort first is far quicker than ordering by index.
+            values, shares = np.sort(values), np.full(len(values), 1 / len(values))
         sd = np.sqrt(shares @ (values - shares @ values) ** 2)
         rows.append([shares @ values, sd, *weighted_quantiles(values, shares, REPORTED)])
     return pd.DataFrame(rows, list(draws), list(COLUMNS))
