@@ -4,9 +4,7 @@ import sys
 
 import typer
 
-from metaprior.cli import registry_edits as edits
-from metaprior.cli import registry_views as views
-from metaprior.cli.fishbase import fishbase
+from metaprior.cli import registry_commands
 from metaprior.cli.output import say
 from metaprior.cli.predict import predict
 from metaprior.cli.verify import verify
@@ -19,17 +17,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-registry = typer.Typer(
-    help="Keep, correct and share collections of past studies.",
-    no_args_is_help=True,
-    rich_markup_mode=None,
-)
-registry.command("list")(views.list_collections)
-EDITS = (edits.add, edits.update, edits.retract)
-for command in (views.show, *EDITS, views.log, views.diff, views.export, fishbase):
-    registry.command()(command)
 app.command()(predict)
-app.add_typer(registry, name="registry")
+app.add_typer(registry_commands.app, name="registry")
 app.command()(verify)
 
 

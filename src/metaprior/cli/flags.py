@@ -23,7 +23,7 @@ Name = Annotated[str, typer.Argument(help="The collection.")]
 _REGISTRY = "The registry file. By default METAPRIOR_REGISTRY, or else one in your data folder."
 RegistryPath = Annotated[Path | None, flag("PATH", _REGISTRY)]
 _WHERE = "Keep the rows with this value; COL!=VALUE leaves them out. Repeat for more."
-Where = Annotated[Texts, flag("COL=VALUE", _WHERE)]
+WhereFlag = Annotated[Texts, flag("COL=VALUE", _WHERE)]
 Revision = Annotated[int | None, typer.Option(help="An earlier revision of the collection.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the result, and write nothing.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]

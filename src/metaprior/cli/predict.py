@@ -2,20 +2,19 @@
 
 import os
 import sys
+import warnings
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import typer
+from typer import Argument, Context, Option
 
 import metaprior as mp
 from metaprior.cli import flags
-from metaprior.cli.fishbase import for_species, require_species, write_species_report
 from metaprior.cli.flags import Text, Texts, assigned, flag, grouped
-from metaprior.cli.missing_formula import without_formula
-from metaprior.cli.output import print_json, say, say_notes
+from metaprior.cli.output import print_json, records, say, say_notes
 from metaprior.common import files
-from metaprior.common.errors import MetapriorError
+from metaprior.common.errors import MetapriorError, listed
 
 FILE_ENDINGS = (
     *(".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet"),
@@ -25,24 +24,22 @@ FILE_ENDINGS = (
 
 @flags.with_groups
 def predict(
-    context: typer.Context,
-    source: Annotated[str, typer.Argument(help="A collection's name, or a file of studies.")],
+    context: Context,
+    source: Annotated[str, Argument(help="A collection's name, or a file of studies.")],
     formula: Annotated[
         Text, flag("F", "Such as 'est(y, se) ~ 1'. By default the collection's own.")
     ] = None,
-    where: flags.Where = None,
+    where: flags.WhereFlag = None,
     at: Annotated[Texts, flag("COL=VALUE", "The new study's moderator or known group.")] = None,
     prior: Annotated[Texts, flag("NAME=TEXT", "A prior, such as 'tau=HalfNormal(0.5)'.")] = None,
     species: Annotated[Text, flag("NAME", "The species, for a FishBase collection.")] = None,
     link: Annotated[Text, flag("LINK", "cloglog or probit, for p(events, n).")] = None,
     units: Annotated[Text, flag("TEXT", "The units of a file's quantity.")] = None,
     heterogeneity: Annotated[
-        Literal["normal", "student_t"], typer.Option(help="student_t tames a wild study.")
+        Literal["normal", "student_t"], Option(help="student_t tames a wild study.")
     ] = "normal",
-    method: Annotated[
-        Literal["auto", "quadrature", "nuts"], typer.Option(help="The engine.")
-    ] = "auto",
-    seed: Annotated[int, typer.Option(help="For NUTS.")] = 0,
+    method: Annotated[Literal["auto", "quadrature", "nuts"], Option(help="The engine.")] = "auto",
+    seed: Annotated[int, Option(help="For NUTS.")] = 0,
     as_json: flags.AsJson = False,
     target: Annotated[
         Text,
@@ -57,6 +54,7 @@ def predict(
 ) -> None:
     """Give the prior for the next study."""
     from metaprior.cli import result
+    from metaprior.cli.missing_formula import without_formula
     from metaprior.tables.select import select
 
     for output, kind in ((save, files.SAVED_PRIOR), (report, files.REPORT)):
@@ -64,12 +62,8 @@ def predict(
             files.require_writable(output, kind)
     if save and report and files.expanded(save).resolve() == files.expanded(report).resolve():
         raise MetapriorError(f"--save and --report both name {save}. Give each a file of its own.")
-    options: dict[str, Any] = {
-        "priors": assigned(prior, "--prior"),
-        "link": link,
-        "units": units,
-        "heterogeneity": heterogeneity,
-    }
+    options: dict[str, Any] = {"link": link, "units": units, "heterogeneity": heterogeneity}
+    options["priors"] = assigned(prior, "--prior")
     how = reading.keywords()
     chosen = grouped(where, "--where")
     new_study: dict[str, Any] = assigned(at, "--at")
@@ -78,7 +72,7 @@ def predict(
     with redirect_stdout(sys.stderr):
         if species is None:
             if not (formula or new_study):
-                require_species(source)
+                _refuse_fishbase(source)
             if _is_file(source):
                 if revision is not None:
                     raise MetapriorError("--revision is for a collection, not a file.")
@@ -98,13 +92,17 @@ def predict(
             others |= {"--link": link, "--units": units} | {f"--{name}": True for name in how}
             changed = {"--heterogeneity": heterogeneity != "normal", "--method": method != "auto"}
             selection = {"registry": registry, "where": chosen, "revision": revision}
-            fit, predicted, basis = for_species(source, species, others | changed, **selection)
+            fit, predicted, basis = _for_species(source, species, others | changed, **selection)
     notes = list(predicted.notes)
     exported = predicted.export(target) if target else None
     if save:
         predicted.save(save)
     if report and species:
-        write_species_report(fit, predicted, report)
+        from metaprior.report.page import write_report
+
+        say("Writing the report. Checking thousands of studies takes up to a minute.", err=True)
+        tried = [name for name in ("sex", "country", "method") if name in fit.model.data]
+        write_report(fit, report, dict(predicted.sources.at), predicted, tried)
     elif report:
         fit.report(report, at=new_study)
     if as_json:
@@ -123,3 +121,39 @@ def _is_file(source: str) -> bool:
     """Anything but a bare name that no file has, which is a collection's."""
     path = Path(source)
     return path.suffix.lower() in FILE_ENDINGS or os.path.isfile(path) or path.name != source
+
+
+def _refuse_fishbase(collection: str) -> None:
+    """A prior for any fish at all is not what the user of a FishBase collection is after."""
+    from metaprior.fishbase.traits import trait_held_by
+
+    if trait_held_by(collection):
+        raise MetapriorError(
+            f'Name the fish, as in: predict {collection} --species "Clupea harengus". For a model '
+            "of your own, give --formula."
+        )
+
+
+def _for_species(
+    collection: str, species: str, others: dict[str, Any], **selection: Any
+) -> tuple["mp.Fit", "mp.Prior", dict[str, Any]]:
+    """The fit, the prior, and what `--json` says of its basis. `others` are options not allowed."""
+    from metaprior.fishbase.from_registry import OldImportWarning
+    from metaprior.fishbase.traits import TRAITS, find_trait
+
+    if find_trait(collection) is None:
+        raise MetapriorError(
+            f"--species goes with {listed([trait.collection for trait in TRAITS])}. For other "
+            "studies, use --where species=NAME or --at species=NAME."
+        )
+    if given := [name for name, value in others.items() if value]:
+        raise MetapriorError(
+            f"--species uses the validated FishBase model, so it takes no {listed(given)}. "
+            "For a model of your own, leave --species out and give --formula."
+        )
+    # The command prints the prior's notes, which say the same.
+    with warnings.catch_warnings(action="ignore", category=OldImportWarning):
+        prior = mp.fishbase.prior(species, collection, **selection)
+        table = mp.fishbase.table([species], collection, **selection)
+        fit = mp.fishbase.fit(species, collection, **selection)
+    return fit, prior, records(table.drop(columns=["2.5%", "50%", "97.5%"]))[0]

@@ -24,6 +24,12 @@ def as_object(fit: Fit, prior: Prior) -> dict[str, Any]:
     spec, sources = fit.model.spec, prior.sources
     quantiles = map(_number, prior.ppf(QUANTILES))
     sds = {key: sd_quantiles(fit.posterior, key).tolist() for key in spec.sds}
+    check = _check_or_excuse(fit)
+    if isinstance(check, str):
+        checked = {"ran": False, "verdict": check, "findings": [], "hints": {}}
+    else:
+        found = [asdict(finding) for finding in check.findings]
+        checked = {"ran": True, "verdict": check.verdict, "findings": found, "hints": check.hints}
     return {
         "studies": spec.rows,
         "groups": {group.name: group.count for group in (*spec.groups, *spec.row_terms)},
@@ -44,7 +50,7 @@ def as_object(fit: Fit, prior: Prior) -> dict[str, Any]:
         "revision": sources.revision,
         "citations": sources.citations,
         "notes": prior.notes,
-        "check": _check_object(_check_or_excuse(fit)),
+        "check": checked,
     }
 
 
@@ -95,13 +101,6 @@ def _check_or_excuse(fit: Fit) -> Check | str:
     return "Not run, as they are slow for this model. --report FILE.html runs them."
 
 
-def _check_object(check: Check | str) -> dict[str, Any]:
-    if isinstance(check, str):
-        return {"ran": False, "verdict": check, "findings": [], "hints": {}}
-    found = [asdict(finding) for finding in check.findings]
-    return {"ran": True, "verdict": check.verdict, "findings": found, "hints": check.hints}
-
-
 def _check_text(check: Check | str) -> list[str]:
     if isinstance(check, str):
         return [check]
@@ -115,10 +114,8 @@ def _check_text(check: Check | str) -> list[str]:
 def _spread(fit: Fit, key: str, units: str) -> str:
     spec = fit.model.spec
     low, median, high = sd_quantiles(fit.posterior, key)
-    between = {
-        "tau": "between rows" if spec.groups else "between studies",
-        "sigma": "of the missing errors",
-    }
+    rows = "rows" if spec.groups else "studies"
+    between = {"tau": f"between {rows}", "sigma": "of the missing errors"}
     what = between.get(key, f"between groups by {key.removeprefix('tau_')}")
     scale = units if spec.link is IDENTITY else f" on the {spec.link.name} scale"
     interval = f"95% interval {figure(low)} to {figure(high)}"

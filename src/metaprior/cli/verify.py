@@ -1,14 +1,12 @@
 """`metaprior verify`: does a saved prior still follow from its studies?"""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import metaprior as mp
-from metaprior.cli.flags import AsJson, FileFlags, RegistryPath, Where, grouped, with_groups
+from metaprior.cli.flags import AsJson, FileFlags, RegistryPath, WhereFlag, grouped, with_groups
 from metaprior.cli.output import print_json, say
 from metaprior.common.errors import counted, listed
 
@@ -22,7 +20,7 @@ def verify(
     data: Annotated[
         Path | None, typer.Option(help="The studies, for a prior that was made from a file.")
     ] = None,
-    where: Where = None,
+    where: WhereFlag = None,
     *,
     reading: FileFlags,
     registry: RegistryPath = None,
@@ -39,7 +37,14 @@ def verify(
     prior, store = mp.Prior.load(file), mp.Registry(registry)
     table = data and select(mp.read_studies(data, **how), grouped(where, "--where"))
     verdict = verification.verify(prior, store, table, reader_for(prior))
-    remarks = _remarks(verdict)
+    remarks = []
+    if verdict.moved_defaults:
+        remarks.append(
+            "That is under the priors which it records. The defaults have moved since, to "
+            f"{'; '.join(verdict.moved_defaults)}."
+        )
+        if verdict.by_default is not None:
+            remarks.append(f"Today's defaults give: {verdict.by_default!r}")
     if data is None and (remark := import_remark(prior, store, same_data=verdict.same_data)):
         remarks.append(remark)
     news = {"added": verdict.added, "changed": verdict.changed, "retracted": verdict.retracted}
@@ -58,11 +63,12 @@ def verify(
         }
         print_json(result | news)
     else:
-        say("\n".join([*_agreement(prior, verdict, data), *remarks, *_news(verdict, news)]))
+        remarks += _news(verdict.latest_revision, news)
+        say("\n".join(_agreement(prior, verdict, data) + remarks))
     raise typer.Exit(0 if verdict.agrees else 1)
 
 
-def _agreement(prior: mp.Prior, verdict: Verdict, data: Path | None) -> list[str]:
+def _agreement(prior: "mp.Prior", verdict: "Verdict", data: Path | None) -> list[str]:
     from metaprior.priors.sources import described
 
     sources = prior.sources
@@ -79,7 +85,7 @@ def _agreement(prior: mp.Prior, verdict: Verdict, data: Path | None) -> list[str
     ]
 
 
-def _cause(verdict: Verdict) -> str:
+def _cause(verdict: "Verdict") -> str:
     if not verdict.same_data:
         cause = "Those are not the studies that it was made from."
     elif verdict.false_records:
@@ -92,26 +98,10 @@ def _cause(verdict: Verdict) -> str:
     return f"{cause} It was made by metaprior 0.1, with a fault that is now mended. {mended}"
 
 
-def _remarks(verdict: Verdict) -> list[str]:
-    if not verdict.moved_defaults:
+def _news(latest: int | None, news: dict[str, tuple[str, ...]]) -> list[str]:
+    if latest is None:
         return []
-    remarks = [
-        "That is under the priors which it records. The defaults have moved since, to "
-        f"{'; '.join(verdict.moved_defaults)}."
-    ]
-    if verdict.by_default is not None:
-        remarks.append(f"Today's defaults give: {verdict.by_default!r}")
-    return remarks
-
-
-def _news(verdict: Verdict, news: dict[str, tuple[str, ...]]) -> list[str]:
-    if verdict.latest_revision is None:
-        return []
-    if not any(news.values()):
-        return [
-            f"No newer studies: the selection is the same at revision {verdict.latest_revision}."
-        ]
-    return [
-        f"Newer studies or corrections exist, up to revision {verdict.latest_revision}:",
-        *(f"  {len(ids):,} {verb}: {listed(ids)}" for verb, ids in news.items() if ids),
-    ]
+    lines = [f"  {len(ids):,} {verb}: {listed(ids)}" for verb, ids in news.items() if ids]
+    if not lines:
+        return [f"No newer studies: the selection is the same at revision {latest}."]
+    return [f"Newer studies or corrections exist, up to revision {latest}:", *lines]
