@@ -7,8 +7,7 @@ import pytest
 
 from metaprior.common.errors import MetapriorError
 from metaprior.model import Model
-from metaprior.tables.effect_sizes import effect_sizes
-from metaprior.tables.measures import MEASURES
+from metaprior.tables.effect_sizes import MEASURES, effect_sizes
 from metaprior.user_registry import Registry
 
 # From escalc in metafor 3.8-1. Each entry names the source of its inputs.

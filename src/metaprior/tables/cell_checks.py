@@ -70,8 +70,8 @@ def require_filled(table: pd.DataFrame, name: str, blank: np.ndarray) -> None:
     if blank.any():
         raise MetapriorError(
             f"{name!r} is blank in {rows_named(table, blank)}. Fill it in, or leave those rows out "
-            f"with --where {shlex.quote(name + '!=')}; in Python, with where={{{name + '!'!r}: ''}} "
-            "for a collection, or dropna() for a table."
+            f"with --where {shlex.quote(name + '!=')}; in Python, with "
+            f"where={{{name + '!'!r}: ''}} for a collection, or dropna() for a table."
         )
 
 

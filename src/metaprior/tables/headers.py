@@ -26,9 +26,10 @@ def header_lines(grid: Grid, lines: list[int], *, numbered: bool) -> list[int]:
     counts = [sum(map(filled, column)) for column in zip_longest(*data, fillvalue="")]
     usual = [i for i, count in enumerate(counts) if 2 * count > max(counts)]
     top = _most_names(sample, lines, usual)
-    first = sample.index(data[0])
-    if numbered and _counts_columns(data[0]) and _count(sample[top], usual, is_word) < 2:
-        return [lines[first]]
+    if numbered and _count(sample[top], usual, is_word) < 2:
+        names = [_name(cell) for cell in data[0] if filled(cell)]
+        if is_counter(names if is_number(names[0]) else names[1:]):
+            return [lines[sample.index(data[0])]]
     _require_row_of_names(sample, top, usual, lines[0])
     for upper in (top - 1, top):
         pair = lines[upper : upper + 2]
@@ -108,11 +109,6 @@ def _require_row_of_names(sample: Grid, top: int, usual: list[int], first_line: 
         )
 
 
-def _counts_columns(row: list) -> bool:
-    names = [_name(cell) for cell in row if filled(cell)]
-    return is_counter(names if is_number(names[0]) else names[1:])
-
-
 def _is_one_header(upper: list, lower: list, usual: list[int], lower_is_best: bool) -> bool:
     """Whether the two rows name the columns together, where the better of them alone does not."""
     if any(map(is_number, lower)) or sum(map(is_word, lower)) < 2:
@@ -120,11 +116,9 @@ def _is_one_header(upper: list, lower: list, usual: list[int], lower_is_best: bo
     # A lone cell at the left is a title.
     if not any(filled(cell) for cell in upper[usual[0] + 1 :]):
         return False
-
     # A name that is merged down over both rows is in each.
     if any(is_word(a) and a == b for a, b in zip(upper, lower, strict=False)) and lower_is_best:
         return True
-
     joined = [folded(name) for name in names_in([upper, lower])]
     alone = [folded(name) for name in names_in([lower if lower_is_best else upper])]
     alone += [""] * (len(joined) - len(alone))

@@ -13,6 +13,7 @@ from metaprior.common.number_formats import exact_figure
 
 # Only these are made plain: NFKC everywhere would also turn m² into m2.
 _FULL_WIDTH = re.compile("[\uff01-\uff5e]+")
+# What follows a column's name if its file has another of the same name.
 _PLACE = re.compile(r" \(column [a-z]{1,3}\)$")
 
 
@@ -42,11 +43,6 @@ def matching_columns(columns: Iterable[Hashable], name: str) -> list[Hashable]:
     if key not in keys:
         keys = [_PLACE.sub("", other) for other in keys]
     return [column for column, other in zip(columns, keys, strict=True) if other == key]
-
-
-def placed(name: str, letters: str) -> str:
-    """What a column is called if its file has another of the same name."""
-    return f"{name} (column {letters})"
 
 
 def column_named(table: pd.DataFrame, name: str) -> pd.Series:

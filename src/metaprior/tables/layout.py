@@ -118,7 +118,7 @@ def _header(
 
 
 def _require_no_extra_cells(
-    names: list[str], grid: Grid, lines: list[int], separator: str | None
+    names: list[str], grid: Grid, lines: list[int], sep: str | None
 ) -> None:
     width = len(names)
     for line in lines:
@@ -126,7 +126,7 @@ def _require_no_extra_cells(
             raise MetapriorError(
                 f"Row {line + 1} has {len(grid[line])} cells, but there are {width} column names. "
                 "Name every column, and put a cell that holds the separator in quotation marks. "
-                f"If the names are not {listed(names, 4)}, or the separator is not {separator!r}, "
+                f"If the names are not {listed(names, 4)}, or the separator is not {sep!r}, "
                 f"give {option('header')}, or {option('sep')}."
             )
 
@@ -211,9 +211,6 @@ def _first_footnote(grid: Grid, lines: list[int]) -> int:
 
 
 def _is_units(row: list, below: list) -> bool:
-    def bracketed(cell: str) -> bool:
-        return cell.strip()[:1] in ("(", "[")
-
     # A dash stands for no unit, and a row of them may also be a rule under the names.
     if not "".join(map(text_of, row)).strip("-–—=_: "):
         return True
@@ -222,4 +219,4 @@ def _is_units(row: list, below: list) -> bool:
     pairs = [(cell, under) for cell, under in zip(row, below, strict=False) if filled(cell)]
     if any(map(is_number, row)) or not any(is_word(a) and is_number(b) for a, b in pairs):
         return False
-    return all(is_number(under) or bracketed(cell) or not is_word(cell) for cell, under in pairs)
+    return all(a.strip()[0] in "([" for a, b in pairs if is_word(a) and not is_number(b))

@@ -10,24 +10,24 @@ CELLS = 50_000_000
 FILE_BYTES = 200_000_000
 UNPACKED_BYTES = 1_000_000_000
 CELL_CHARACTERS = 100_000
+ADVICE = "Keep only the studies and the columns that you need."
+
+
+def exceeded(opening: str, limit: str) -> MetapriorError:
+    return MetapriorError(f"{opening} more than {limit}, which is the limit. {ADVICE}")
 
 
 def check_shape(rows: int, columns: int, subject: str = "The table") -> None:
     counts = (rows, ROWS, "rows"), (columns, COLUMNS, "columns"), (rows * columns, CELLS, "cells")
     for count, most, noun in counts:
         if count > most:
-            raise MetapriorError(
-                f"{subject} has more than {most:,} {noun}, which is the limit. "
-                "Keep only the studies and the columns that you need."
-            )
+            raise exceeded(f"{subject} has", f"{most:,} {noun}")
 
 
 def check_size(size: int, most: int, subject: str) -> None:
     if size > most:
-        raise MetapriorError(
-            f"{subject} takes {size / 1e6:,.0f} MB, and the limit is {most / 1e6:,.0f} MB. "
-            "Keep only the studies and the columns that you need."
-        )
+        sizes = f"{size / 1e6:,.0f} MB, and the limit is {most / 1e6:,.0f} MB"
+        raise MetapriorError(f"{subject} takes {sizes}. {ADVICE}")
 
 
 def file_bytes(path: Path, most: int = FILE_BYTES) -> bytes:

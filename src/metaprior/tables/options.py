@@ -66,6 +66,10 @@ def checked(options: ReadOptions) -> Stated:
     return Stated(**{name: checks[name](options.get(name)) for name in given})
 
 
+def _unfit(spelling: str, takes: str, given: object) -> MetapriorError:
+    return MetapriorError(f"{spelling} takes {takes}, not {given!r}.")
+
+
 def _decimal(given: object) -> object:
     if given not in (".", ","):
         raise MetapriorError(f"The decimal mark is '.' or ',', not {given!r}.")
@@ -85,9 +89,7 @@ def _rows(given: object, name: str) -> tuple[int, ...]:
 def _separator(given: object) -> str:
     sep = SEPARATOR_NAMES.get(str(given).lower(), given)
     if not isinstance(sep, str) or len(sep) != 1 or sep in '"\r\n':
-        raise MetapriorError(
-            f"{option('sep')} takes one character, 'tab' or 'space', not {given!r}."
-        )
+        raise _unfit(option("sep"), "one character, 'tab' or 'space'", given)
     return sep
 
 
@@ -95,9 +97,7 @@ def _encoding(given: object) -> str:
     try:
         "a".encode(str(given))  # Fails also for codecs that are not for text, such as zlib.
     except (LookupError, ValueError):
-        raise MetapriorError(
-            f"{option('encoding')} takes a name such as 'utf-8' or 'cp1250', not {given!r}."
-        ) from None
+        raise _unfit(option("encoding"), "a name such as 'utf-8' or 'cp1250'", given) from None
     return codecs.lookup(str(given)).name
 
 
@@ -105,17 +105,12 @@ def _missing(given: object) -> tuple[tuple[str | None, str], ...]:
     by_column = given if isinstance(given, Mapping) else {None: given}
     pairs = [(name, code) for name, codes in by_column.items() for code in values_of(codes)]
     if not all(isinstance(code, str | Real) for _, code in pairs):
-        raise MetapriorError(
-            f"missing= takes codes, as in -999, [-999, 'ND'] or {{'age': 99}}, not {given!r}."
-        )
+        raise _unfit("missing=", "codes, as in -999, [-999, 'ND'] or {'age': 99}", given)
     return tuple((name, text_of(code).strip()) for name, code in pairs)
 
 
 def _columns(given: object) -> tuple[str, ...]:
     names = given.split(",") if isinstance(given, str) else values_of(given)
     if not names or not all(isinstance(name, str) and name.strip() for name in names):
-        raise MetapriorError(
-            f"{option('columns')} takes names or letters, as in 'study,y,se' or 'A:C', not "
-            f"{given!r}."
-        )
+        raise _unfit(option("columns"), "names or letters, as in 'study,y,se' or 'A:C'", given)
     return tuple(" ".join(name.split()) for name in names)

@@ -13,12 +13,12 @@ import pandas as pd
 
 from metaprior.common.arrays import Floats, Integers
 from metaprior.common.errors import MetapriorError
-from metaprior.tables import revman
 from metaprior.tables.labels import rows_listed
 from metaprior.tables.options import option
 from metaprior.tables.pooled_figures import Figures
 from metaprior.tables.pooled_labels import Sign, names_a_study, row_signs
 from metaprior.tables.raw_table import RawTable
+from metaprior.tables.revman import result_rows
 
 # A row's sums are judged by the chance that a study has them by coincidence. Under a "sure" chance
 # the row is left out, and under a "doubtful" one it is named in an error.
@@ -70,9 +70,9 @@ def pooled_rows(
     for sign in (Sign.LEVEL, Sign.HINT, Sign.UNLABELLED):
         if (signs == sign).sum() > MOST_SUSPECTS:
             signs[signs == sign] = Sign.NONE
-    exported, notes = revman.pooled_rows(numbers, texts)
+    exported, notes = result_rows(numbers, texts)
     signs[exported] = Sign.CERTAIN
-    table = _Evidence(Figures.of(numbers, len(signs)), signs, labels, raw.rows)
+    table = _Evidence(Figures(numbers, len(signs)), signs, labels, raw.rows)
 
     judged = _by_label(table)
     levels = np.flatnonzero(signs == Sign.LEVEL).tolist()
@@ -84,8 +84,7 @@ def pooled_rows(
             f"The sums of other rows are in {table.names(sums)}, under a level that studies "
             "have too. Choose levels, as with --where, so that nothing counts twice."
         )
-    pooled = np.zeros(len(signs), dtype=bool)
-    pooled[[row for row, judgement in judged.items() if judgement]] = True
+    pooled = np.isin(np.arange(len(signs)), [row for row in judged if judged[row]])
     while found := _by_figures(table, pooled, sums):
         judged |= found
         pooled[list(found)] = True
@@ -270,9 +269,9 @@ def _totals(figures: Figures, rows: Integers) -> Iterator[tuple[float, int, int]
     addends = figures.addends[rows]
     tops = rows[np.unique(addends.argmax(axis=0))]
     second = np.partition(addends, -2, axis=0)[-2]
-    sums, terms = addends.sum(axis=0) - figures.addends[tops], np.array([len(rows) - 1])
+    sums, terms = addends.sum(axis=0) - figures.addends[tops], len(rows) - 1
     chances = figures.chance_of_sums(tops, sums, second, terms)
-    yield float(chances.min()), tops[chances.argmin()], terms[0]
+    yield float(chances.min()), tops[chances.argmin()], terms
     # With subtotals among them, the others add up to twice the total. A large trial may be near
     # half of the rest, so this counts for no more than a pair does.
     if len(rows) >= FEWEST_WITH_SUBTOTALS:

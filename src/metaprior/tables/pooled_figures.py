@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +14,8 @@ from metaprior.tables.sheets import SAMPLE
 LARGEST_FIGURE = 1e15
 """Larger numbers are codes, and do not add up exactly."""
 Z_95 = 1.959964
+OFF_STEP = 1e-6
+"""The share of a step by which floating point alone can put a figure off it."""
 CLOSE = 0.07
 """The share of its error within which a pooled estimate must agree, however it was rounded."""
 CLOSEST = 1000
@@ -27,55 +28,32 @@ REML_STEPS = 50
 """Ample for the two or three digits that a table prints."""
 
 
-@dataclass(frozen=True)
 class Figures:
     """A table's columns of numbers, with NaN for anything else."""
 
-    names: list[str]
-    values: Floats
-
-    @classmethod
-    def of(cls, columns: Mapping[str, Floats], rows: int) -> "Figures":
+    def __init__(self, columns: Mapping[str, Floats], rows: int) -> None:
         values = np.array(list(columns.values())).reshape(len(columns), rows).T
-        return cls(list(columns), np.where(np.abs(values) < LARGEST_FIGURE, values, np.nan))
-
-    @cached_property
-    def steps(self) -> Floats:
-        """To what each column is rounded: 1, 0.1, 0.01 and so on."""
+        values = np.where(np.abs(values) < LARGEST_FIGURE, values, np.nan)
+        self.names, self.values = list(columns), values
+        # What each cell adds to a sum. A column with negative values adds nothing.
+        self.addends = np.where((values < 0).any(axis=0) | np.isnan(values), 0.0, values)
+        # To what each column is rounded: 1, 0.1, 0.01 and so on.
         units = 10.0 ** -np.arange(MOST_DECIMALS + 1)
-        scaled = self.values[:SAMPLE, :, None] / units
-        fits = ~(np.abs(scaled - np.round(scaled)) > 1e-6).any(axis=0)
-        return np.where(fits.any(axis=1), units[fits.argmax(axis=1)], units[-1])
-
-    @cached_property
-    def addends(self) -> Floats:
-        """What each cell adds to a sum. A column with negative values adds nothing."""
-        return np.where((self.values < 0).any(axis=0) | np.isnan(self.values), 0.0, self.values)
-
-    @cached_property
-    def _grains(self) -> Floats:
-        """The spacing of each column's values: sizes such as 50, 100 and 150 add up easily."""
-        multiples = np.round(np.minimum(self.addends[:SAMPLE] / self.steps, 2.0**53))
-        return np.maximum(np.gcd.reduce(multiples.astype(np.int64), axis=0), 1) * self.steps
-
-    @cached_property
-    def _roles(self) -> np.ndarray:
-        return np.array([role_of(name) or "" for name in self.names], dtype=str)
-
-    @cached_property
-    def _counts(self) -> np.ndarray:
-        """The columns that a row of sums must get right."""
-        return np.isin(self._roles, ("n", "events")) & (self.steps == 1)
-
-    @cached_property
-    def _twins(self) -> np.ndarray:
-        """The columns that repeat an earlier one, as equal arms do, and so add no evidence."""
-        first: dict[bytes, int] = {}
-        columns = enumerate(self.addends[:SAMPLE].T)
-        return np.array([first.setdefault(c.tobytes(), i) != i for i, c in columns], dtype=bool)
+        scaled = values[:SAMPLE, :, None] / units
+        fits = ~(np.abs(scaled - np.round(scaled)) > OFF_STEP).any(axis=0)
+        self._steps = np.where(fits.any(axis=1), units[fits.argmax(axis=1)], units[-1])
+        # The spacing of each column's values: sizes such as 50, 100 and 150 add up easily.
+        multiples = np.round(np.minimum(self.addends[:SAMPLE] / self._steps, 2.0**53))
+        self._grains = np.maximum(np.gcd.reduce(multiples.astype(np.int64)), 1) * self._steps
+        self._roles = np.array([role_of(name) or "" for name in columns], dtype=str)
+        # The columns that a row of sums must get right.
+        self._counts = np.isin(self._roles, ("n", "events")) & (self._steps == 1)
+        # The columns that repeat an earlier one, as equal arms do, and so add no evidence.
+        cells = [column.tobytes() for column in self.addends[:SAMPLE].T]
+        self._twins = np.array([cells.index(c) != i for i, c in enumerate(cells)], dtype=bool)
 
     def chance_of_sums(
-        self, rows: Integers, sums: Floats, largest: Floats, terms: Integers
+        self, rows: Integers, sums: Floats, largest: Floats, terms: Integers | int
     ) -> Floats:
         """Roughly the chance that a study's figures come as near to the sums as each row's do.
 
@@ -84,7 +62,7 @@ class Figures:
         """
         given = self.values[rows]
         # Counts add up exactly, while every rounded term may be off by half a step.
-        slack = np.where(self.steps < 1, self.steps * (np.reshape(terms, (-1, 1)) + 1) / 2, 0.0)
+        slack = np.where(self._steps < 1, self._steps * (np.reshape(terms, (-1, 1)) + 1) / 2, 0.0)
         agrees = np.abs(given - sums) <= slack + 1e-9 * sums
         telling = agrees & (given > largest + slack) & ~self._twins
         if not telling.any():
@@ -100,8 +78,7 @@ class Figures:
 
     def chance_of_sum(self, row: int, others: Integers) -> float:
         block = self.addends[others]
-        terms = np.array([len(others)])
-        return self.chance_of_sums(np.array([row]), block.sum(0), block.max(0), terms)[0]
+        return self.chance_of_sums(np.array([row]), block.sum(0), block.max(0), len(others))[0]
 
     def shares_matched(self, row: int, others: Integers, only_sums: bool) -> float:
         """The share of the row's figures that are the others' sum, or another usual statistic."""
@@ -113,14 +90,15 @@ class Figures:
             usual += [np.nanmin(block, axis=0), np.nanmax(block, axis=0)]
             usual += [spread, spread / np.sqrt(count), count]
         exact = np.array(usual[:1] if only_sums else usual)
-        return float(_rounds_to(exact, self.values[row, given]).any(axis=0).mean())
+        rounded = np.vstack([exact, *(exact.round(digits) for digits in range(MOST_DECIMALS))])
+        return float(np.isclose(self.values[row, given], rounded).any(axis=0).mean())
 
     def means_matched(self, row: int, others: Integers) -> int:
         """In how many varying columns the row has the others' mean; 0 unless it has so in all."""
         block = self.values[others]
         used = ~np.isnan(self.values[row] + block.sum(axis=0)) & (np.ptp(block, axis=0) > 0)
         off = np.abs(self.values[row] - block.mean(axis=0))
-        near = off <= np.minimum(self.steps / 2, CLOSE * block.std(axis=0)) + 1e-12
+        near = off <= np.minimum(self._steps / 2, CLOSE * block.std(axis=0)) + 1e-12
         return int(used.sum()) if near[used].all() else 0
 
     def nearly_sums(self, row: int, others: Integers) -> bool:
@@ -170,16 +148,11 @@ class Figures:
             for source, se, log_se in errors:
                 if name := estimate_for(source, self.names):
                     y = column[name]
-                    half = np.full_like(y, self.steps[self.names.index(name)] / 2)
+                    half = np.full_like(y, self._steps[self.names.index(name)] / 2)
                     found.append((y, se, half))
                     if not (y <= 0).any():
                         found.append((np.log(y), log_se, half / y))
         return found
-
-
-def _rounds_to(exact: Floats, given: Floats) -> np.ndarray:
-    rounded = np.array([exact, *(exact.round(digits) for digits in range(MOST_DECIMALS))])
-    return np.isclose(given, rounded).any(axis=0)
 
 
 def _pooled_means(y: Floats, variance: Floats) -> Iterator[tuple[float, float]]:

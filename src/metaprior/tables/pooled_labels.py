@@ -108,7 +108,11 @@ def row_signs(
                 signs[row], shown[row] = sign, name
     if labels is None:
         return signs, None
-    _mark_statistics(signs, labels)
+    # Right under "Mean", "SD" is no state and "Max" no author.
+    for row in (np.flatnonzero(signs >= Sign.WORD) + 1).tolist():
+        while row < len(signs) and _STATISTIC.fullmatch(folded(labels[row])):
+            signs[row] = Sign.WORD
+            row += 1
     # A message calls a row by the words that made it suspect.
     if borrowed := [row for row in shown if signs[row] >= Sign.WORD and shown[row] != first]:
         labels = labels.copy()
@@ -169,11 +173,3 @@ def _sign(label: str) -> Sign:
 def names_a_study(label: str) -> bool:
     """Whether a label has a year, "et al" or the like."""
     return bool(_STUDY.search(label.casefold()))
-
-
-def _mark_statistics(signs: np.ndarray, labels: pd.Series) -> None:
-    """Right under "Mean", "SD" is no state and "Max" no author."""
-    for row in np.flatnonzero(signs >= Sign.WORD) + 1:
-        while row < len(signs) and _STATISTIC.fullmatch(folded(labels[row])):
-            signs[row] = Sign.WORD
-            row += 1

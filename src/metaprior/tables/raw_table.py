@@ -10,7 +10,7 @@ import pandas as pd
 
 from metaprior.common.arrays import Integers
 from metaprior.common.errors import MetapriorError, suggestion
-from metaprior.tables.labels import folded, matching_columns, placed, text_of
+from metaprior.tables.labels import folded, matching_columns, text_of
 from metaprior.tables.numbers import Mark, is_number
 from metaprior.tables.sheets import letter, position
 
@@ -47,8 +47,10 @@ def named_columns(
     for name, place, column in zip(names, places, columns, strict=True):
         if not name:
             named[f"column {letter(place)}"] = column
+        elif repeats[folded(name)] > 1:
+            named[f"{name} (column {letter(place)})"] = column
         else:
-            named[placed(name, letter(place)) if repeats[folded(name)] > 1 else name] = column
+            named[name] = column
     if len(named) < len(names):
         raise MetapriorError("A column has the name that another gets by its letter. Rename it.")
     if names[0] or len(names) == 1:

@@ -14,7 +14,6 @@ from metaprior.tables.layout import find_table
 from metaprior.tables.numbers import ambiguity, decimal_mark
 from metaprior.tables.options import Missing, ReadOptions, Rows, Stated, checked, option
 from metaprior.tables.pooled import pooled_rows, stated_rows
-from metaprior.tables.r_files import R_FILE, r_table
 from metaprior.tables.raw_table import RawTable, columns_called, lettered
 from metaprior.tables.sheets import SAMPLE
 from metaprior.tables.text_files import text_sheet
@@ -100,9 +99,9 @@ def _raw_table(content: bytes, stated: Stated, studies: bool) -> RawTable:
     if binary_files.STATA.match(content) or binary_files.SPSS.match(content):
         _refuse_options(stated, "a file of Stata or SPSS", "header", "sep")
         return binary_files.stata_or_spss_table(content, stated)
-    if R_FILE.match(content):
+    if binary_files.R_FILE.match(content):
         _refuse_options(stated, "a file of R", "header", "sep")
-        return r_table(content, stated)
+        return binary_files.r_table(content, stated)
     if content.startswith(workbooks.SIGNATURES):
         _refuse_options(stated, "a workbook", "sep", "encoding")
         sheet = workbooks.workbook_sheet(content, stated.sheet)

@@ -19,7 +19,7 @@ WEIGHT_ROUNDING = 0.06
 """The most by which a weight that is given to one decimal can be off, with a margin."""
 
 
-def pooled_rows(
+def result_rows(
     numbers: Mapping[str, Floats], texts: Mapping[str, pd.Series]
 ) -> tuple[list[int], list[str]]:
     """The positions of such rows, and a note if there is more than one outcome."""

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from metaprior.common.errors import MetapriorError, suggestion
-from metaprior.priors.sources import Scalar, Selection, described
+from metaprior.priors.sources import Selection, described
 from metaprior.tables.labels import column_named, folded, levels_of, values_of
 from metaprior.tables.numbers import readings
 
@@ -38,7 +38,8 @@ def selected(table: pd.DataFrame, where: Where | None) -> tuple[pd.DataFrame, Se
         codes, levels = levels_of(column)
         found = _codes(column, levels, values_of(wanted))
         keep &= np.isin(codes, found, invert=negated)
-        spelt = tuple(_scalar(levels[code]) if code >= 0 else None for code in found)
+        chosen = [levels[code] if code >= 0 else None for code in found]
+        spelt = tuple(v if isinstance(v, str | int | float | None) else str(v) for v in chosen)
         selection.append((f"{column.name}{NOT}" if negated else str(column.name), spelt))
     if not keep.any():
         raise MetapriorError(
@@ -81,7 +82,3 @@ def _codes(column: pd.Series, levels: list, values: list) -> list[int]:
             raise MetapriorError(f"No row has {column.name}={value}. {suggestion(value, levels)}")
         codes.append(matches[0])
     return list(dict.fromkeys(codes))
-
-
-def _scalar(level: object) -> Scalar:
-    return level if isinstance(level, str | int | float) else str(level)

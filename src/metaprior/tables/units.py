@@ -42,8 +42,11 @@ def stated_units(
     in cm asks for a conversion, so there the table's are returned, for the caller to refuse.
     """
     if (name := units_column(table, value_column)) is None:
-        unit = _in_row_of_units(table, value_column)
-        return unit if given is None or _needs_converting(unit, given) else None
+        for column, (unit, content) in table.attrs.get(ROW_OF_UNITS, {}).items():
+            same = folded(column) == folded(value_column) and column in table
+            if same and column_hash(table[column]) == content:
+                return unit if given is None or _needs_converting(unit, given) else None
+        return None
     codes, levels = levels_of(table[name])
     if given is not None and not any(_needs_converting(unit, given) for unit in levels):
         return None
@@ -59,7 +62,7 @@ def stated_units(
     return None if folded(levels[usual]) == NO_UNITS else levels[usual]
 
 
-def _needs_converting(unit: str | None, given: str) -> bool:
+def _needs_converting(unit: str, given: str) -> bool:
     old, new = SYMBOLS.get(folded(unit)), SYMBOLS.get(folded(given))
     return old is not None and new is not None and old != new
 
@@ -84,11 +87,3 @@ def _has_no_units(table: pd.DataFrame, name: str | None) -> bool:
     if name is None or len(matches := matching_columns(table.columns, name)) != 1:
         return False
     return role_of(name) == "unitless" or holds_ratios(name, read_numbers(table[matches[0]]).values)
-
-
-def _in_row_of_units(table: pd.DataFrame, value_column: str | None) -> str | None:
-    for name, (unit, content) in table.attrs.get(ROW_OF_UNITS, {}).items():
-        same = folded(name) == folded(value_column) and name in table
-        if same and column_hash(table[name]) == content:
-            return unit
-    return None

@@ -3,10 +3,10 @@
 import datetime
 import io
 import re
-import zipfile
 import zlib
 from typing import Any
-from xml.etree import ElementTree
+from xml.etree.ElementTree import ParseError, fromstring
+from zipfile import BadZipFile, ZipFile
 
 from metaprior.common.errors import MetapriorError, listed, suggestion
 from metaprior.tables import limits
@@ -25,7 +25,7 @@ def workbook_sheet(content: bytes, sheet: str | None) -> Sheet:
     import python_calamine as calamine
 
     try:
-        archive = zipfile.ZipFile(io.BytesIO(content)) if content.startswith(b"PK") else None
+        archive = ZipFile(io.BytesIO(content)) if content.startswith(b"PK") else None
         if archive:
             _check_unpacked(archive)
         book = calamine.load_workbook(io.BytesIO(content))
@@ -35,23 +35,13 @@ def workbook_sheet(content: bytes, sheet: str | None) -> Sheet:
         else:
             names = [name for name in book.sheet_names if folded(name) == folded(sheet)]
         if not names:
-            raise MetapriorError(
-                f"It has no sheet {sheet!r}. {suggestion(sheet, book.sheet_names)}"
-            )
+            advice = suggestion(sheet, book.sheet_names)
+            raise MetapriorError(f"It has no sheet {sheet!r}. {advice}")
         excel = b"opendocument.spreadsheet" not in content[:ODS_TYPE_BYTES]
-        grids = {
-            name: _grid(book.get_sheet_by_name(name, load_merged_cells=excel), excel)
-            for name in names
-        }
+        grids = {name: _grid(book, name, merges=excel) for name in names}
         name = _only_table(grids)
         hidden = _hidden_rows(archive, name, len(grids[name])) if archive else []
-    except (
-        calamine.CalamineError,
-        zipfile.BadZipFile,
-        zlib.error,
-        RuntimeError,
-        ElementTree.ParseError,
-    ) as error:
+    except (calamine.CalamineError, BadZipFile, zlib.error, RuntimeError, ParseError) as error:
         raise MetapriorError(
             f"It cannot be opened as a workbook ({error}). Save it again, with no password."
         ) from None
@@ -73,7 +63,8 @@ def _only_table(sheets: dict[str, Grid]) -> str:
     return tables[0]
 
 
-def _grid(sheet: Any, merges: bool) -> Grid:
+def _grid(book: Any, name: str, merges: bool) -> Grid:
+    sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
     limits.check_shape(sheet.total_height - SAMPLE, sheet.total_width, "It")
     rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     grid = [list(map(_cell, row)) for row in rows]
@@ -94,7 +85,7 @@ def _cell(cell: object) -> str | float:
     return float(cell) if type(cell) is int else str(getattr(cell, "value", cell))
 
 
-def _check_unpacked(archive: zipfile.ZipFile) -> None:
+def _check_unpacked(archive: ZipFile) -> None:
     if any(name.lower().endswith((".csv", ".tsv")) for name in archive.namelist()):
         raise MetapriorError("It is a ZIP archive. Unpack it, and name the file or package inside.")
     size = sum(member.file_size for member in archive.infolist())
@@ -110,16 +101,16 @@ def _check_unpacked(archive: zipfile.ZipFile) -> None:
             )
 
 
-def _hidden_rows(archive: zipfile.ZipFile, sheet: str, height: int) -> list[int]:
+def _hidden_rows(archive: ZipFile, sheet: str, height: int) -> list[int]:
     """Rows hidden by hand or by a filter, which calamine does not report."""
     members = archive.namelist()
     if "content.xml" in members:
         return _hidden_in_ods(archive.read("content.xml"), sheet, height)
     if not {"xl/workbook.xml", "xl/_rels/workbook.xml.rels"} <= set(members):
         return []
-    sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+    sheets = fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
     keys = [v for s in sheets if s.get("name") == sheet for k, v in s.items() if k.endswith("}id")]
-    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    links = fromstring(archive.read("xl/_rels/workbook.xml.rels"))
     targets = tuple(link.get("Target", "").lstrip("/") for link in links if link.get("Id") in keys)
     xml = b"".join(archive.read(member) for member in members if member.endswith(targets))
     rows = re.findall(rb'<row (?=[^<>]*\bhidden="(?:1|true)")[^<>]*?\br="(\d{1,7})"', xml)
@@ -131,7 +122,7 @@ def _hidden_in_ods(xml: bytes, sheet: str, height: int) -> list[int]:
         return []
     table = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
     hidden: list[int] = []
-    for found in ElementTree.fromstring(xml).iter(f"{table}table"):
+    for found in fromstring(xml).iter(f"{table}table"):
         if found.get(f"{table}name") != sheet:
             continue
         first = 1
