@@ -23,7 +23,8 @@ from pathlib import Path
 
 from metaprior.common.errors import MetapriorError
 
-type Where = str | os.PathLike[str]
+type FilePath = str | os.PathLike[str]
+Where = FilePath  # TEMPORARY
 
 # Every mark lies well within this many bytes of the start.
 HEAD_BYTES = 4096
@@ -46,18 +47,18 @@ REPORT = Kind(
 )
 
 
-def expanded(path: Where) -> Path:
+def expanded(path: FilePath) -> Path:
     """With `~` as the home folder. Unlike `Path.expanduser`, it takes Excel's `~$book.xlsx`."""
     return Path(os.path.expanduser(path))
 
 
-def write(path: Where, content: str | bytes, kind: Kind) -> Path:
+def write(path: FilePath, content: str | bytes, kind: Kind) -> Path:
     """Write a new file, or replace an empty one or one of this `kind`. Text is saved as UTF-8."""
     require_writable(path, kind)
     return overwrite(path, content)
 
 
-def require_writable(path: Where, kind: Kind) -> None:
+def require_writable(path: FilePath, kind: Kind) -> None:
     """Raise the error that `write` would, as far as it can be known without writing."""
     with _writing(path):
         target = _target(path)
@@ -71,7 +72,7 @@ def require_writable(path: Where, kind: Kind) -> None:
             )
 
 
-def overwrite(path: Where, content: str | bytes) -> Path:
+def overwrite(path: FilePath, content: str | bytes) -> Path:
     """Write a file, whatever it held. The caller must know that nothing of the user's is lost."""
     overwrite_all({Path(path): content})
     return expanded(path)
@@ -121,7 +122,7 @@ def _drafted(target: Path, content: str | bytes) -> Iterator[Path]:
             draft.unlink()
 
 
-def _target(path: Where) -> Path:
+def _target(path: FilePath) -> Path:
     """The file behind any links, if a plain file may be put there."""
     target = expanded(path).resolve()
     if not target.parent.is_dir():
@@ -137,7 +138,7 @@ def _target(path: Where) -> Path:
 
 
 @contextmanager
-def _writing(path: Where) -> Iterator[None]:
+def _writing(path: FilePath) -> Iterator[None]:
     """Gives any failure as a message that names the path."""
     try:
         yield
