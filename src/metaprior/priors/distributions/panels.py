@@ -112,6 +112,13 @@ def edges_for(parts: Iterable[Mixture], on: Link, *more: Landmarks) -> Floats:
     return edges[np.isfinite(edges)]
 
 
+def _errors_and_masses(panels: Panels) -> tuple[Floats, Floats]:
+    """Each panel's error and its mass, as shares of the whole integral."""
+    heights = np.exp(panels.logs - panels.logs.max()) * (panels.high - panels.low)[:, None]
+    masses = heights @ WEIGHTS
+    return roughness(heights) / masses.sum(), masses / masses.sum()
+
+
 @np.errstate(all="ignore")
 def integrate(
     log_integrand: Callable[[Floats], Floats],
@@ -119,18 +126,21 @@ def integrate(
     tolerance: float = 1e-8,
     *,
     bounded: bool = False,
+    widest: float = _WIDEST,
+    judge: Callable[[Panels], tuple[Floats, Floats]] = _errors_and_masses,
 ) -> Panels:
     """Panels for the whole real line, or if `bounded` for the span of `edges`.
 
     The integrand gets a row of nodes for each panel. `tolerance` is for the polynomial through
-    each row, as a share of the whole integral; the integral itself is far more accurate.
+    each row, as a share of the whole integral; the integral itself is far more accurate. To fit
+    the panels to several integrals at once, let `judge` give the largest errors and masses of any.
     """
     low: Floats = np.empty(0)
     high: Floats = np.empty(0)
     z, logs = np.empty((2, 0, ORDER))
     starts, ends = edges[:-1], edges[1:]
     while len(starts):
-        if len(low) > MOST_PANELS + len(edges) or not np.abs(ends - starts).max() < _WIDEST:
+        if len(low) > MOST_PANELS + len(edges) or not np.abs(ends - starts).max() < widest:
             raise Divergent("An integral over this prior does not settle. Approximate it first.")
         nodes = (starts + ends)[:, None] / 2 + (ends - starts)[:, None] / 2 * NODES
         values = log_integrand(nodes)
@@ -139,18 +149,15 @@ def integrate(
         z = np.vstack([z, nodes])[order]
         logs = np.vstack([logs, np.where(np.isnan(values), -np.inf, values)])[order]
 
-        width, top = high - low, logs.max()
-        heights = np.exp(logs - top)
-        masses = heights @ WEIGHTS * width / 2
-        error = roughness(heights) * width / 2
+        error, masses = judge(Panels(low, high, z, logs))
         # No split can remove the rounding of z or of the logs.
-        rounding = _ROUNDING * (np.abs(z).max(axis=1) / width + abs(top))
-        split = (error > tolerance * masses.sum()) & (error > 8 * rounding * masses)
+        rounding = _ROUNDING * (np.abs(z).max(axis=1) / (high - low) + abs(logs.max()))
+        split = (error > tolerance) & (error > 8 * rounding * masses)
         middle = (low[split] + high[split]) / 2
         starts, ends = np.append(low[split], middle), np.append(middle, high[split])
         steps = (high[-1] - low[0]) * (2.0 ** np.arange(5) - 1)
         for end, outer in ((0, low[0] - steps[::-1]), (-1, high[-1] + steps)):
-            if not bounded and masses[end] > _END_SHARE * tolerance * masses.sum():
+            if not bounded and masses[end] > _END_SHARE * tolerance:
                 starts, ends = np.append(starts, outer[:-1]), np.append(ends, outer[1:])
         low, high, z, logs = low[~split], high[~split], z[~split], logs[~split]
     return Panels(low, high, z, logs)
