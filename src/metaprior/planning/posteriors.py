@@ -14,10 +14,12 @@ from metaprior.planning.outcomes import ArmOutcome
 from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.distributions.links import Link
 from metaprior.priors.distributions.panels import (
-    NODES,
     ORDER,
     WEIGHTS,
+    Divergent,
+    Panels,
     edges_for,
+    integrate,
     roughness,
     weights_below,
 )
@@ -26,14 +28,15 @@ NEGLIGIBLE = 1e-13
 """A panel with less of the posterior is left out."""
 TOLERANCE = 1e-7
 """For the polynomial through a panel's nodes. A probability is about a hundred times closer."""
-MOST_PANELS, WIDEST = 50_000, 1e300
-"""Past these, the panels will never fit the prior."""
+WIDEST = 1e300
+"""A prior that needs a wider panel will never be fitted."""
 INSIDE, PLACE_ERROR = 1e-12, 1e-10
 """A quantile keeps this share from its panel's ends, to be bracketed, and is found so closely."""
 PROBE_STEPS = 3
 """The posteriors of outcomes within so many standard errors need much the same panels."""
 SUMMARISED_AT_ONCE, PROBED_AT_ONCE = 32, 16
 """Outcomes that share a window. More would widen it, and fewer would cost more calls."""
+TOO_ROUGH = "This prior is too rough to plan with. Approximate it first."
 
 
 @dataclass(frozen=True)
@@ -97,42 +100,29 @@ def posteriors(
     centres, widths = outcome.likelihood(probes).landmarks(on)
     edges = edges_for(prior.parts, on, (centres, widths / 3))
     edges = edges if cuts is None else np.union1d(edges, cuts[np.isfinite(cuts)])
-    grid = None
-    while len(edges) < MOST_PANELS and np.ptp(edges) < WIDEST:
-        grid = _evaluated(prior, outcome, on, edges, grid)
-        rough, heaviest = np.zeros((2, len(edges) - 1))
+
+    def on_panels(panels: Panels) -> Posteriors:
+        edges = np.append(panels.low, panels.high[-1])
+        return Posteriors(outcome, on, edges, panels.z, panels.log_masses)
+
+    def worst(panels: Panels) -> tuple[Floats, Floats]:
+        """Each panel's largest error and mass, under any probe's posterior."""
+        grid, (rough, heaviest) = on_panels(panels), np.zeros((2, len(panels.z)))
         for run in outcome.neighbours(probes, np.inf, PROBED_AT_ONCE):
             window = grid.window(probes[run])
             masses = grid.masses(probes[run], window)
             rough[window] = np.maximum(rough[window], roughness(masses / WEIGHTS).max(axis=0))
             heaviest[window] = np.maximum(heaviest[window], masses.sum(axis=2).max(axis=0))
-        more = [(edges[:-1] + np.diff(edges) / 2)[rough > TOLERANCE]]
-        steps = (edges[-1] - edges[0]) * (2.0 ** np.arange(1, 4) - 1)
-        if heaviest[0]:
-            more.append(edges[0] - steps)
-        if heaviest[-1]:
-            more.append(edges[-1] + steps)
-        edges = np.union1d(edges, np.concatenate(more))
-        if len(edges) == len(grid.edges):
-            kept = grid.window(y)
-            edges = edges[kept.start : kept.stop + 1]
-            return Posteriors(outcome, on, edges, grid.z[kept], grid.log_prior[kept])
-    raise ConvergenceError("This prior is too rough to plan with. Approximate it first.")
+        return rough, heaviest
 
-
-def _evaluated(
-    prior: Distribution, outcome: ArmOutcome, on: Link, edges: Floats, old: Posteriors | None
-) -> Posteriors:
-    """A long prior is costly, so the panels that `old` also has keep their values."""
-    half = np.diff(edges)[:, None] / 2
-    z = edges[:-1, None] + half * (1 + NODES)
-    logs, new = np.empty_like(z), np.ones(len(z), dtype=bool)
-    if old is not None:
-        known = np.isin(edges, old.edges)
-        new = ~(known[:-1] & known[1:])
-        logs[~new] = old.log_prior[np.searchsorted(old.edges, edges[:-1][~new])]
-    logs[new] = prior.logpdf(z[new], on) + np.log(half[new] * WEIGHTS)
-    return Posteriors(outcome, on, edges, z, logs)
+    try:
+        fit = integrate(lambda z: prior.logpdf(z, on), edges, TOLERANCE, widest=WIDEST, judge=worst)
+    except Divergent:
+        raise ConvergenceError(TOO_ROUGH) from None
+    grid = on_panels(fit)
+    kept = grid.window(y)
+    edges = grid.edges[kept.start : kept.stop + 1]
+    return Posteriors(outcome, on, edges, grid.z[kept], grid.log_prior[kept])
 
 
 def _place_of(shares: Floats, masses: Floats) -> Floats:
