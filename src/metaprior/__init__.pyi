@@ -18,8 +18,8 @@ from .prediction.new_rows import new as new
 from .prediction.predictor import Priors as Priors
 from .priors.elicit import elicit as elicit
 from .priors.prior import Prior as Prior
-from .user_registry import Registry as Registry
 from .tables.effect_sizes import effect_sizes as effect_sizes
 from .tables.read import read_studies as read_studies
+from .user_registry import Registry as Registry
 
 __version__: str

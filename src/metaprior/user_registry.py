@@ -180,7 +180,12 @@ class Registry(Catalogue):
         return differences(nothing if old == 0 else self.contents(name, old), after)
 
     def export(
-        self, name: str, folder: files.Where, revision: int | None = None, *, dry_run: bool = False
+        self,
+        name: str,
+        folder: files.FilePath,
+        revision: int | None = None,
+        *,
+        dry_run: bool = False,
     ) -> Path:
         """Write a Frictionless data package, which `add` takes back whole.
 

@@ -11,7 +11,6 @@ import pandas as pd
 from metaprior.common.display import Displayed, Part
 from metaprior.common.errors import ConvergenceError, MetapriorError
 from metaprior.common.number_formats import figure
-from metaprior.formula.coefficients import LEVEL
 from metaprior.formula.specification import Specification
 from metaprior.inference.locations import typical_row
 from metaprior.inference.methods import infer
@@ -23,6 +22,7 @@ from metaprior.prediction.leave_out import quickest
 from metaprior.prediction.marginals import COLUMNS, sd_quantiles
 from metaprior.prediction.new_study import At, described, prior_at
 from metaprior.priors.distributions import text
+from metaprior.priors.migration import CENTRED_INTERCEPT
 from metaprior.priors.prior import Prior
 
 type Choice = Mapping[str, object]
@@ -146,7 +146,7 @@ def _other_means(fit: BaseFit) -> Iterator[tuple[str, Choice]]:
     if spec.design.columns == (key,) or key in fit.model.priors:
         row = np.array([spec.design.columns]) == key
     else:
-        key = LEVEL
+        key = CENTRED_INTERCEPT
         try:
             centred = with_priors(fit.model, {**fit.model.priors, key: "Normal(0, 1)"}).spec
         except MetapriorError:  # The formula, or the user's priors, leave no level free.

@@ -33,7 +33,9 @@ def normalised(log_weights: Floats) -> Floats:
 def weighted_quantiles(values: Floats, weights: Floats, q: ArrayLike) -> Floats:
     """Each value stands at the middle of its weight. The weights sum to one."""
     order = np.argsort(values, kind="stable")
-    return np.interp(q, np.cumsum(weights[order]) - weights[order] / 2, values[order])
+    return np.interp(
+        np.asarray(q, dtype=float), np.cumsum(weights[order]) - weights[order] / 2, values[order]
+    )
 
 
 def evenly_chosen(weights: Floats, count: int) -> Integers:

@@ -24,7 +24,6 @@ from pathlib import Path
 from metaprior.common.errors import MetapriorError
 
 type FilePath = str | os.PathLike[str]
-Where = FilePath  # TEMPORARY
 
 # Every mark lies well within this many bytes of the start.
 HEAD_BYTES = 4096

@@ -17,7 +17,6 @@ from metaprior.priors.distributions.families import FLAT
 from metaprior.priors.distributions.links import Link
 from metaprior.priors.migration import CENTRED_INTERCEPT
 
-LEVEL = CENTRED_INTERCEPT  # TEMPORARY
 FLAT_DEFAULT = Hyperprior.default("flat, so the studies alone set it", FLAT)
 MOST_KEYS = 50
 """Listed in a message: enough for any model that is written by hand."""

@@ -18,11 +18,7 @@ class Inference(NamedTuple):
 
 
 def infer(
-    spec: Specification,
-    method: Method = "auto",
-    seed: int | None = None,
-    *,
-    progress: bool = False,
+    spec: Specification, method: Method = "auto", seed: int | None = None, *, progress: bool = False
 ) -> Inference:
     if method not in ("auto", "quadrature", "nuts"):
         raise MetapriorError(f"method is 'auto', 'quadrature' or 'nuts', not {method!r}.")

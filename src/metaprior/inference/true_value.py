@@ -5,11 +5,12 @@ theta ~ Normal(location, sqrt(var(location) + sum over new groups of (loading * 
 
 import numpy as np
 
+from metaprior.common.arrays import Floats
 from metaprior.inference.locations import Locations
 from metaprior.inference.mixtures import Mixtures
 from metaprior.inference.posterior import Posterior
 
-REPORTED = np.array([0.025, 0.5, 0.975])
+REPORTED: Floats = np.array([0.025, 0.5, 0.975])
 NEGLIGIBLE_SHARE = 1e-10
 """Of a node. Lighter components are dropped."""
 LEAST_KERNEL, LEAST_LOCATION_KERNEL = 0.15, 0.015
@@ -25,7 +26,7 @@ def predict(posterior: Posterior, locations: Locations, *, own_deviation: bool =
     kept = (inner > NEGLIGIBLE_SHARE) & (weights > 0)
     nodes, points, scales = np.nonzero(kept)
     own = (spec.tau(sds)[nodes] * multiples[scales]) ** 2
-    fresh = np.zeros((len(spec.groups), len(locations)))
+    fresh: Floats = np.zeros((len(spec.groups), len(locations)))
     if own_deviation and locations.known:
         fresh = locations.fresh
 

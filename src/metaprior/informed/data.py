@@ -75,11 +75,11 @@ def without_priors(
     left = _left(formula.main)
     inner = left.args[0] if callee(left) in _TRANSFORMS and left.args else left
     if callee(inner) in LEFT_SIDES.keys() - {*PROPORTIONS, *_TRANSFORMS}:
+        if family not in (None, LEFT_SIDES[str(callee(inner))].bambi_families[0]):
+            raise MetapriorError(f"{callee(inner)}(...) sets the likelihood. Leave out family=.")
         before, _, after = formula.main.partition("~")
         own = parse(before + "~ 1")
         response = read_response(own, data, link)
-        if family not in (None, "gaussian" if response.normal else response.family(None).name):
-            raise MetapriorError(f"{callee(inner)}(...) sets the likelihood. Leave out family=.")
         formula = bambi.Formula(f"{RESPONSE} ~{after}", *formula.additionals)
         data = data.assign(**response_columns(response))
         model = _built(formula, data, Reported(own, response), None, options)

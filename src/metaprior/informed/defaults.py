@@ -20,19 +20,18 @@ from metaprior.bridge.priors import term_prior
 from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError
 from metaprior.formula import defaults
-from metaprior.formula.coefficients import LEVEL
 from metaprior.formula.data_scale import UNITLESS_SCALE
 from metaprior.formula.design_matrix import DesignMatrix
 from metaprior.formula.groups import Group, crossed
 from metaprior.formula.hyperpriors import Hyperprior
 from metaprior.formula.observations.interface import Observations
-from metaprior.formula.observations.proportions import Proportions
-from metaprior.formula.observations.rates import Rates
+from metaprior.formula.observations.left_sides import counts_for
 from metaprior.formula.standardised import combinations, independent_columns
 from metaprior.informed.data import LOG_FAMILIES, link_of, offset_of, outcomes, parent_of, scale_of
 from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.distributions.families import HALF_NORMAL, NORMAL
-from metaprior.priors.distributions.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT
+from metaprior.priors.distributions.links import IDENTITY
+from metaprior.priors.migration import CENTRED_INTERCEPT
 
 WIDE = 2.5
 """In spreads of the response, for a change of one SD in a moderator."""
@@ -105,7 +104,9 @@ def _coefficients(
     priors: dict[str, list[Hyperprior]] = {}
     for j in np.flatnonzero(unset).tolist():
         if chosen[j]:
-            prior = replace(usual[j], key=LEVEL if j == about.level else f"standardised {terms[j]}")
+            prior = replace(
+                usual[j], key=CENTRED_INTERCEPT if j == about.level else f"standardised {terms[j]}"
+            )
         else:
             prior = _normal(0, _slope_sds(matrix[:, [j]], spread)[0])
         priors.setdefault(terms[j], []).append(prior)
@@ -122,11 +123,7 @@ def _counts(model: bambi.Model) -> Observations | None:
     family, scale = model.family, scale_of(model)
     if isinstance(family, Reported):
         return None if family.response.normal else family.response
-    if family.name in ("poisson", "negativebinomial") and scale is LOG:
-        return Rates(LOG, None, *outcomes(model))
-    if family.name in ("bernoulli", "binomial") and scale in (LOGIT, PROBIT, CLOGLOG):
-        return Proportions(scale, None, *outcomes(model))
-    return None
+    return counts_for(family.name, scale, *outcomes(model))
 
 
 def level_of(model: bambi.Model) -> tuple[float, float]:

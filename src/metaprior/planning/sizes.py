@@ -14,9 +14,9 @@ from metaprior.planning.arms import Arm
 from metaprior.planning.outcomes import MOST_COUNTS, ArmOutcome, Chances
 from metaprior.planning.posteriors import posteriors
 from metaprior.planning.scenarios import UncertainTruth
-from metaprior.priors.operations.observation_unit import OBSERVATIONS, observation_sd, unit_of
+from metaprior.priors.base import observation_sd, unit_of
 from metaprior.priors.prior import Prior, as_prior
-from metaprior.priors.sources import EXPOSURE, PATIENTS
+from metaprior.priors.sources import EXPOSURE, OBSERVATIONS, PATIENTS
 
 OUTCOMES = MappingProxyType({"binomial": PATIENTS, "Poisson": EXPOSURE, "normal": OBSERVATIONS})
 CELLS = 150

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from matplotlib.artist import setp
 from matplotlib.axes import Axes
 
 from metaprior.common.arrays import Floats
@@ -67,7 +66,8 @@ def moderator(
         step = 1 + len(names) // MOST_TICKS
         ax.set_xticks(places[::step], names[::step], parse_math=False, fontsize="small")
         if len("".join(names)) > ROOM:
-            setp(ax.get_xticklabels(), rotation=45, horizontalalignment="right")
+            for label in ax.get_xticklabels():
+                label.set(rotation=45, horizontalalignment="right")
         ax.set_xlim(-0.5, len(names) - 0.4)
     _points(ax, spec, x, np.maximum(y, ax.get_ylim()[0]))
     others = [f"{k} = {v:.4g}" if isinstance(v, float) else f"{k} = {v}" for k, v in held.items()]

@@ -115,11 +115,7 @@ class Priors(Sequence[Prior]):
             slice(row, row + 1),
         )
         return prior_for(
-            self.provenance,
-            self.posterior.spec,
-            self.locations[rows],
-            self.mixtures.take(rows),
-            at,
+            self.provenance, self.posterior.spec, self.locations[rows], self.mixtures.take(rows), at
         )
 
     @cached_property

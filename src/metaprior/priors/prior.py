@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
-from metaprior.common.files import Where
+from metaprior.common.files import FilePath
 from metaprior.priors import display, storage
 from metaprior.priors.base import BasePrior, require_support
 from metaprior.priors.distributions.links import IDENTITY, Link
@@ -132,7 +132,7 @@ class Prior(BasePrior):
 
         return export(self, target, name)
 
-    def save(self, path: Where) -> None:
+    def save(self, path: FilePath) -> None:
         """Write the prior and its sources as JSON, at full precision.
 
         Examples:
@@ -141,7 +141,7 @@ class Prior(BasePrior):
         storage.save(self, path)
 
     @classmethod
-    def load(cls, path: Where) -> Self:
+    def load(cls, path: FilePath) -> Self:
         """Read a file from `save`, or from RBesT's `write_mix_json`.
 
         Examples:

@@ -13,7 +13,7 @@ from metaprior import __version__
 from metaprior.common import files
 from metaprior.common.arguments import positive
 from metaprior.common.errors import MetapriorError
-from metaprior.common.files import Where
+from metaprior.common.files import FilePath
 from metaprior.priors.base import BasePrior
 from metaprior.priors.distributions import text
 from metaprior.priors.distributions.distribution import Distribution, Tails
@@ -30,11 +30,11 @@ MOST_BYTES = 200 * 2**20
 type Document = dict[str, Any]
 
 
-def save(prior: BasePrior, path: Where) -> None:
+def save(prior: BasePrior, path: FilePath) -> None:
     write_document(path, KIND, prior_to_dict(prior), version=FORMAT_VERSION)
 
 
-def load[P: BasePrior](path: Where, cls: type[P]) -> P:
+def load[P: BasePrior](path: FilePath, cls: type[P]) -> P:
     document = read_document(path)
     with reading(path):
         if "meta" in document and "comp" in document:
@@ -42,7 +42,7 @@ def load[P: BasePrior](path: Where, cls: type[P]) -> P:
         return prior_from_dict(of_kind(document, KIND, newest=FORMAT_VERSION), cls)
 
 
-def write_document(path: Where, kind: str, body: Mapping[str, Any], version: int = 1) -> None:
+def write_document(path: FilePath, kind: str, body: Mapping[str, Any], version: int = 1) -> None:
     """Write `body` under the format's header, one entry a line. Each kind has its own versions."""
     document = {"format": FORMAT, "version": version, "kind": kind, "metaprior": __version__}
     lines = [
@@ -52,7 +52,7 @@ def write_document(path: Where, kind: str, body: Mapping[str, Any], version: int
     files.write(path, "{\n" + ",\n".join(lines) + "\n}\n", files.SAVED_PRIOR)
 
 
-def read_document(path: Where) -> Document:
+def read_document(path: FilePath) -> Document:
     source = files.expanded(path)
     with reading(path):
         if source.stat().st_size > MOST_BYTES:
@@ -78,7 +78,7 @@ def of_kind(document: Document, kind: str, newest: int = 1) -> Document:
 
 
 @contextmanager
-def reading(path: Where) -> Iterator[None]:
+def reading(path: FilePath) -> Iterator[None]:
     """Turn whatever goes wrong with a file's content into an error that names the file."""
     try:
         yield

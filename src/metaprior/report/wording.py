@@ -17,8 +17,7 @@ from metaprior.formula.syntax_tree import common_text
 from metaprior.prediction.fitted import BaseFit
 from metaprior.priors.distributions import text
 from metaprior.priors.distributions.links import IDENTITY
-from metaprior.priors.exports.shortening import for_export
-from metaprior.priors.exports.writing import heading
+from metaprior.priors.exports.writing import for_export, heading
 from metaprior.priors.prior import Prior
 
 DIGITS, ALL_DIGITS = 6, 17  # In code: for a prior near 0, and all that a float has.

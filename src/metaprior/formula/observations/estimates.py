@@ -51,6 +51,7 @@ class Estimates(Observations):
     """Set if the variance is only the error of rounding to this step."""
 
     calls = ("est", "logit")  # Any formula may call log.
+    bambi_families = ("gaussian",)
     normal = True
     widest_deviation = 1e5  # A mistyped estimate can lie that far out.
 

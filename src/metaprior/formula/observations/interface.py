@@ -59,6 +59,8 @@ class Observations(ABC):
 
     calls: ClassVar[tuple[str, ...]]
     """The functions that write this left side."""
+    bambi_families: ClassVar[tuple[str, ...]]
+    """Bambi's own families for such results. The first has the same likelihood."""
     normal: ClassVar[bool] = False
     """Whether the likelihood is normal in `theta`, which then integrates out in closed form."""
     discrete: ClassVar[bool] = False

@@ -17,7 +17,7 @@ from metaprior.tables.cell_checks import Cells
 
 
 class Proportions(Counts):
-    calls = ("p", "prop", "proportion")
+    calls, bambi_families = ("p", "prop", "proportion"), ("binomial", "bernoulli")
     size_name, links = "n", ("logit", "cloglog", "probit")
     distribution, measure = "binomial", "proportion"
     size_words, observation_unit = "subjects", PATIENTS

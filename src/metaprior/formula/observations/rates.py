@@ -15,7 +15,7 @@ from metaprior.tables.cell_checks import Cells
 
 
 class Rates(Counts):
-    calls = ("rate",)
+    calls, bambi_families = ("rate",), ("poisson", "negativebinomial")
     size_name, links = "exposure", ("log",)
     distribution, measure = "Poisson", "rate"
     size_words, observation_unit = "units of exposure", EXPOSURE

@@ -24,7 +24,7 @@ LEAST_VARIANCE = 1e-14
 
 
 @dataclass(frozen=True, eq=False)
-class Level:
+class TreeLevel:
     starts: Integers
     """Where each group's children begin."""
     sizes: Integers
@@ -38,7 +38,7 @@ class Tree:
     order: Integers
     columns: Floats
     """(r + 1, rows): the design in the basis, then the residual, with siblings side by side."""
-    levels: tuple[Level, ...]
+    levels: tuple[TreeLevel, ...]
     least_variance: float
 
     @classmethod
@@ -51,7 +51,7 @@ class Tree:
         for level in codes:
             starts = np.flatnonzero(np.diff(level[rows], prepend=-1))
             sizes, rows = np.diff(starts, append=len(rows)), rows[starts]
-            levels.append(Level(starts, sizes, np.argsort(level[rows])))
+            levels.append(TreeLevel(starts, sizes, np.argsort(level[rows])))
         least = 0.0
         if not spec.response.variance.all():
             fitted_exactly = spec.rows <= basis.size

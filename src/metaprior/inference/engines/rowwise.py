@@ -133,7 +133,7 @@ def _normal_guide(prior: Hyperprior) -> tuple[float, float, float]:
     quantiles = prior.distribution.ppf(np.linspace(0.001, 0.999, 41), prior.on)
     peak = np.exp(prior.logpdf(quantiles).max())
     # A normal's peak is 0.4 / SD high.
-    return float(np.median(quantiles)), np.ptp(quantiles) / 2, 0.4 / peak
+    return float(np.median(quantiles)), float(np.ptp(quantiles)) / 2, 0.4 / peak
 
 
 def _log_marginals(spec: Specification, eta: Floats, sds: Floats) -> Floats:

@@ -12,7 +12,7 @@ import xarray as xr
 
 from metaprior.common.arguments import finite, share
 from metaprior.common.errors import MetapriorError, counted
-from metaprior.common.files import Where
+from metaprior.common.files import FilePath
 from metaprior.formula.hyperpriors import Hyperprior
 from metaprior.informed.fit import InformedModel
 from metaprior.informed.model import JointPriors
@@ -73,7 +73,7 @@ class PilotPriors(PilotSummary, JointPriors):
         names = [*self.study.design.columns, *spreads]
         return pd.DataFrame(self.informative.covariance, names, names)
 
-    def save(self, path: Where) -> None:
+    def save(self, path: FilePath) -> None:
         """Write these priors as JSON. The file holds the pilot's table, without its outcomes.
 
         Examples:
@@ -82,7 +82,7 @@ class PilotPriors(PilotSummary, JointPriors):
         save_summary(self, path)
 
     @staticmethod
-    def load(path: Where) -> "PilotPriors":
+    def load(path: FilePath) -> "PilotPriors":
         """Read a file from `save`.
 
         Examples:

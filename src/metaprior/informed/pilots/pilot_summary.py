@@ -10,7 +10,7 @@ import pandas as pd
 from metaprior.common.arguments import finite, share, whole
 from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError
-from metaprior.common.files import Where
+from metaprior.common.files import FilePath
 from metaprior.informed.pilots.between_studies import AS_GIVEN
 from metaprior.informed.pilots.normal_mixture import NormalMixture
 from metaprior.informed.pilots.study_design import Outcome, Study
@@ -60,7 +60,7 @@ class PilotSummary:
         return design.matrix @ self.informative.mean[: len(design.terms)] + self.study.offset.offset
 
 
-def save_summary(pilot: PilotSummary, path: Where) -> None:
+def save_summary(pilot: PilotSummary, path: FilePath) -> None:
     study, translation = pilot.study, asdict(pilot.translation)
     # JSON's keys are text, and a level may be a number.
     levels = {name: [*pairs.items()] for name, pairs in translation["levels"].items()}
@@ -76,7 +76,7 @@ def save_summary(pilot: PilotSummary, path: Where) -> None:
     write_document(path, KIND, vars(pilot) | written, version=VERSION)
 
 
-def saved_fields(path: Where) -> dict[str, Any]:
+def saved_fields(path: FilePath) -> dict[str, Any]:
     """Those of a `PilotSummary`."""
     document = read_document(path)
     with reading(path):

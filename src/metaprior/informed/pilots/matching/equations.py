@@ -17,9 +17,8 @@ from scipy import linalg, special
 
 from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError, listed
-from metaprior.formula.defaults import unit_of
 from metaprior.formula.design_matrix import DesignMatrix
-from metaprior.formula.standardised import zero_is_far
+from metaprior.formula.standardised import unit_of, zero_is_far
 from metaprior.informed.pilots.pilot_summary import PilotSummary
 from metaprior.informed.pilots.study_design import Study
 from metaprior.informed.pilots.translation import Translation

@@ -1,3 +1,0 @@
-"""TEMPORARY."""
-
-from metaprior.formula.standardised import unit_of  # noqa: F401 TEMPORARY
