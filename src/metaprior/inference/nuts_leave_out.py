@@ -2,8 +2,8 @@
 
 The effects that only the unit informs have to be integrated out, or no draw would resemble the
 posterior without it. For any density q of those effects u, the weight q(u) / (p(u) L(y | u)) does
-that (Gelfand and Dey, 1994). Here q is their posterior under a normal approximation of the data, which
-makes the weights exact for normal data and steady for the rest.
+that (Gelfand and Dey, 1994). Here q is their posterior under a normal approximation of the
+data, which makes the weights exact for normal data and steady for the rest.
 """
 
 from collections.abc import Iterator
