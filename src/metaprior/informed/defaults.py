@@ -19,14 +19,13 @@ from metaprior.bridge.model import scalar_prior
 from metaprior.bridge.priors import term_prior
 from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError
-from metaprior.formula import defaults
 from metaprior.formula.data_scale import UNITLESS_SCALE
 from metaprior.formula.design_matrix import DesignMatrix
 from metaprior.formula.groups import Group, crossed
 from metaprior.formula.hyperpriors import Hyperprior
 from metaprior.formula.observations.interface import Observations
 from metaprior.formula.observations.left_sides import counts_for
-from metaprior.formula.standardised import combinations, independent_columns
+from metaprior.formula.standardised import combinations, independent_columns, unit_of
 from metaprior.informed.data import LOG_FAMILIES, link_of, offset_of, outcomes, parent_of, scale_of
 from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.distributions.families import HALF_NORMAL, NORMAL
@@ -156,7 +155,7 @@ def _design(model: bambi.Model) -> DesignMatrix:
 
 
 def _slope_sds(x: Floats, spread: float) -> Floats:
-    return WIDE * spread / np.array([defaults.unit_of(column) for column in x.T])
+    return WIDE * spread / np.array([unit_of(column) for column in x.T])
 
 
 def _parameters(model: bambi.Model, spread: float, given: Collection[str]) -> dict[str, Any]:
