@@ -19,7 +19,7 @@ from metaprior.common.arrays import (
     normalised,
     slices,
 )
-from metaprior.formula.observations.count_likelihood import CountLikelihood
+from metaprior.formula.observations.count_rows import CountRows
 from metaprior.formula.observations.row_fit import RowFit
 
 # The trapezoid rule on a stretched axis: unlike Gauss-Hermite, it copes with exponential tails.
@@ -41,7 +41,7 @@ MOST_STEPS, LONGEST_STEP, NEAR_MODE = 60, 1.5, 0.2
 """Newton's steps are held to this length, and stop within this share of the integrand's width."""
 
 
-def fit_counts(counts: CountLikelihood, eta: Floats, tau: Floats, *, moments: bool) -> RowFit:
+def fit_counts(counts: CountRows, eta: Floats, tau: Floats, *, moments: bool) -> RowFit:
     tau, one_sided = np.maximum(tau, LEAST_TAU), ~counts.bounded
     if not one_sided.any():
         return _around_mode(counts, eta, tau, moments=moments)
@@ -65,7 +65,7 @@ def mills_ratio(z: Floats) -> Floats:
     return np.sqrt(2 / np.pi) / special.erfcx(-z / np.sqrt(2))
 
 
-def _around_mode(counts: CountLikelihood, eta: Floats, tau: Floats, *, moments: bool) -> RowFit:
+def _around_mode(counts: CountRows, eta: Floats, tau: Floats, *, moments: bool) -> RowFit:
     precision = tau**-2
     mode = (counts.y - eta) / (1 + counts.variance * precision)
     away_from_wall = np.where(counts.events == 0, np.minimum(mode, 0), np.maximum(mode, 0))

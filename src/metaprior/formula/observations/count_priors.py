@@ -8,7 +8,7 @@ from metaprior.common.arrays import Floats, log_sum_exp, normalised
 from metaprior.formula.design_matrix import DesignMatrix
 from metaprior.formula.groups import Group
 from metaprior.formula.hyperpriors import Hyperprior
-from metaprior.formula.observations.count_likelihood import CountLikelihood
+from metaprior.formula.observations.count_rows import CountRows
 from metaprior.formula.standardised import Combinations
 from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.distributions.families import NORMAL
@@ -38,12 +38,12 @@ ODDS_WITH_EVENTS = 10.0
 such study to spare does not count: one residual leaves too long a tail."""
 
 
-def tau_scale(counts: CountLikelihood) -> float:
+def tau_scale(counts: CountRows) -> float:
     return TAU_SCALE / _steepness(counts)
 
 
 def coefficients(
-    counts: CountLikelihood,
+    counts: CountRows,
     design: DesignMatrix,
     about: Combinations,
     chosen: np.ndarray,
@@ -77,7 +77,7 @@ def coefficients(
 
 
 def _safe_shift(
-    counts: CountLikelihood,
+    counts: CountRows,
     design: DesignMatrix,
     tau: Hyperprior,
     groups: Sequence[tuple[Group, Hyperprior]],
@@ -111,18 +111,18 @@ def _log_rarity(sd: Hyperprior, size: float) -> float:
     return np.inf if sd.median <= size else 0.0
 
 
-def _pooled(counts: CountLikelihood) -> Floats:
+def _pooled(counts: CountRows) -> Floats:
     """All the events over all the trials or exposure, which may be 1 in a million, in any unit."""
     return np.array((counts.events.sum() + 0.5) / (counts.size.sum() + counts.imagined_size))
 
 
-def _level(counts: CountLikelihood, offset: Floats) -> float:
+def _level(counts: CountRows, offset: Floats) -> float:
     shares = counts.size / counts.size.sum()
     mean_offset = log_sum_exp(offset + np.log(shares)) if offset.any() else 0.0
     return float(counts.link.forward(_pooled(counts)) - mean_offset)
 
 
-def _steepness(counts: CountLikelihood) -> float:
+def _steepness(counts: CountRows) -> float:
     """Logits to a unit of the link scale, near the pooled count. Only a probit is far from 1."""
     if counts.link is not PROBIT:
         return 1.0
@@ -130,9 +130,7 @@ def _steepness(counts: CountLikelihood) -> float:
     return float(np.exp(own - logit))
 
 
-def _imagined_events(
-    counts: CountLikelihood, offset: Floats, loadings: Floats, tau: float
-) -> Floats:
+def _imagined_events(counts: CountRows, offset: Floats, loadings: Floats, tau: float) -> Floats:
     """Each study's share of the events that the prior adds where there are few.
 
     As in Firth (1993) they go by leverage, so every group of studies that the moderators set apart

@@ -19,7 +19,7 @@ from metaprior.formula.hyperpriors import Hyperprior
 from metaprior.formula.observations import count_priors
 from metaprior.formula.observations.arguments import arguments_of, evaluated
 from metaprior.formula.observations.count_integral import fit_counts
-from metaprior.formula.observations.count_likelihood import CountLikelihood
+from metaprior.formula.observations.count_rows import CountRows
 from metaprior.formula.observations.interface import Imprecision, Normals, Observations, Place
 from metaprior.formula.observations.row_fit import RowFit
 from metaprior.formula.standardised import Combinations
@@ -34,7 +34,7 @@ THRESHOLD_KERNELS, THRESHOLD_TAIL = 48, 1e-7
 """So many normals, between these tails of a threshold, give a count's CDF to about the tail."""
 
 
-class Counts(CountLikelihood):
+class Counts(CountRows):
     discrete = True
     widest_deviation = 300  # No count lies as far out as a mistyped estimate can.
     placeholder = 0

@@ -11,7 +11,7 @@ from metaprior.formula.observations.interface import Observations
 
 
 @dataclass(frozen=True, eq=False)
-class CountLikelihood(Observations):
+class CountRows(Observations):
     """`events[i]` in `size[i]` trials or exposure, at the risk or rate `x = inverse(theta[i])`."""
 
     events: Floats
