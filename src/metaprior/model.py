@@ -45,6 +45,9 @@ class Model(Displayed, BaseModel):
         link: `"cloglog"` or `"probit"` for `p(events, n)`, in place of logit.
         units: The units of the quantity, for labels.
         heterogeneity: `"student_t"` keeps one wild study from setting the prior.
+        covariance: That of the rows' sampling errors, for `est(y)`: an array or a sparse matrix in
+            the rows' order, or a DataFrame labelled by their ids.
+        tree: For `(1|phylo(species))`: Newick text, a file of it, or a DataFrame of correlations.
 
     Examples:
         >>> model = mp.Model("est(y, se) ~ 1", mp.Registry().studies("eight-schools"))

@@ -173,7 +173,7 @@ def test_twin_sds_by_importance_sampling_match_the_grid(monkeypatch):
     table = made_up.studies(60).assign(twin=[0, *range(59)])
     model = mp.Model("est(y, se) ~ 1 + (1|lab/twin)", table)
     exact = model.fit().predict_prior().ppf(Q)
-    monkeypatch.setattr("metaprior.inference.quadrature.MOST_ROWS_ON_3D_GRID", 0)
+    monkeypatch.setattr("metaprior.inference.engines.linear.MOST_ROWS_ON_3D_GRID", 0)
     sampled = model.fit()
     assert "pareto_k" in sampled.posterior.diagnostics
     assert sampled.predict_prior().ppf(Q) == pytest.approx(exact, abs=2e-3 * np.ptp(exact))

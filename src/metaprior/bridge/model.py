@@ -21,22 +21,26 @@ from metaprior.formula.specification import Specification
 from metaprior.formula.syntax_tree import common_text, namespace, quoted, variable_name
 from metaprior.priors.exports.pymc_transforms import Tensor
 
-ROW = "row__"
+ROW, LOADING = "row__", "shared_error__"
+JITTER = 1e-9
+"""On the diagonal of a correlation matrix, since two tips may be all but the same."""
 
 
 def bambi_model(spec: Specification) -> GuardedModel:
     table = response_columns(spec.response) | dict(spec.design.variables)
     terms, priors = [common_text(spec.formula.right).removeprefix("1 + ")], _coefficients(spec)
     functions, aliases = namespace() | {"reported__": reported}, {RESPONSE: "reported"}
-    for index, group in enumerate(spec.groups):
+    for index, group in enumerate(spec.terms):
         table[_factor(spec, group)] = _labels(group)[group.codes]
         if group.slope:
             # A function of the user's own columns, so that new rows need no others.
             table = dict(group.slope.design.variables) | table
             functions[f"slope{index}__"] = partial(_loading, group.slope)
+        if group.known_loading is not None:
+            table[LOADING] = group.known_loading
         term, name, label = _group_term(spec, index)
         terms.append(term)
-        priors[name] = bambi.Prior("Normal", mu=0, sigma=term_prior([spec.sds[group.key]]))
+        priors[name] = _group_prior(group, spec.sds.get(group.key, Hyperprior(fixed=1.0)))
         if label != name:
             aliases[name] = label
     normal = spec.heterogeneity == "normal"
@@ -92,6 +96,22 @@ def scalar_prior(prior: Hyperprior) -> bambi.Prior | float:
     return term_prior([prior]) if prior.fixed is None else prior.fixed
 
 
+def _group_prior(group: Group, sd: Hyperprior) -> bambi.Prior:
+    if not group.related:
+        return bambi.Prior("Normal", mu=0, sigma=term_prior([sd]))
+    dist = partial(_related_effects, group)
+    return bambi.Prior("MvNormal", dist=dist, noncentered=False, sigma=term_prior([sd]))
+
+
+def _related_effects(group: Group, name: str, sigma: Tensor, dims: list[str]) -> Tensor:
+    """sigma L z, where L L' is the groups' correlation, in the order in which Bambi has them."""
+    levels = pd.Index(pm.modelcontext(None).coords[dims[-1]]).astype(str)
+    codes = pd.Index(_labels(group).astype(str)).get_indexer(levels)
+    root = np.linalg.cholesky(group.correlation(codes) + JITTER * np.eye(group.count))
+    offset = pm.Normal(name + HIDDEN, dims=dims)
+    return pm.Deterministic(name, sigma * (root @ offset), dims=dims)
+
+
 def _student_effects(name: str, sigma: Tensor, dims: list[str]) -> Tensor:
     """Bambi has non-centred effects only for the normal."""
     offset = pm.StudentT(name + HIDDEN, nu=STUDENT_NU, dims=dims)
@@ -119,7 +139,7 @@ def read_draws(spec: Specification, idata: Any) -> tuple[Floats, Floats, tuple[F
 
     beta = np.hstack([np.zeros((count, 0)), *map(draws, dict.fromkeys(spec.design.terms))])
     names, effects = {"tau": "tau" if _family_has_tau(spec) else f"1|{ROW}_sigma"}, []
-    for index, group in enumerate(spec.groups):
+    for index, group in enumerate(spec.terms):
         label = _group_term(spec, index)[2]
         names[group.key] = f"{label}_sigma"
         levels = posterior.indexes[posterior[label].dims[-1]]
@@ -143,10 +163,12 @@ def _factor(spec: Specification, group: Group) -> str:
 
 def _group_term(spec: Specification, index: int) -> tuple[str, str, str]:
     """The term as it is written, Bambi's name for it, and the name of its draws."""
-    group = spec.groups[index]
+    group = spec.terms[index]
     factor, slope = _factor(spec, group), "1"
     if group.slope:
         slope = f"0 + slope{index}__({', '.join(map(quoted, group.slope.design.variables))})"
+    if group.known_loading is not None:
+        slope = f"0 + {LOADING}"
     term = f"({slope}|{quoted(factor)})"
     name = formulae.model_description(term).group_terms[0].name
     # Bambi cannot give an alias to a term whose factor has two underscores in its name.

@@ -27,6 +27,7 @@ from metaprior.prediction.leave_out import (
     UNPREDICTABLE,
     HeldOut,
     leave_out,
+    leave_out_rows,
     natural_scores,
     quickest,
 )
@@ -201,7 +202,7 @@ def is_cheap(fit: BaseFit) -> bool:
     spec = posterior.spec
     if posterior.by_nuts or len(spec.sds) > CHEAP_SDS:
         return False
-    work = spec.rows * posterior.weights.size * (len(spec.groups) + 1)
+    work = spec.rows * posterior.weights.size * (len(spec.terms) + 1)
     if mixtures(spec):
         work *= 1 + spec.rows // FITS_PER_CHECK  # Every study is then refitted.
     work += len(fit.model.data.columns) * (COLUMN_POINTS * spec.rows + READING_WORK)
@@ -215,13 +216,13 @@ def run_checks(
     chosen = [columns] if isinstance(columns, str) else columns
     found, skipped = candidates(spec, fit.model.data, chosen)
     posterior = quickest(fit.posterior)
-    codes: dict[str, Integers] = {STUDY: np.arange(spec.rows)}
+    codes: dict[str, Integers] = {}
     names = {STUDY: list(fit.model.provenance.sources.studies)}
     for group in spec.groups:
-        level = group.name.split("|")[-1]
-        level = f"{level} group" if level == STUDY else level
+        level = f"{group.level} group" if group.level == STUDY else group.level
         codes[level], names[level] = group.codes, group.labels()
-    held = {level: leave_out(posterior, each, nuts_refits) for level, each in codes.items()}
+    held = {STUDY: leave_out_rows(posterior, nuts_refits)}
+    held |= {level: leave_out(posterior, each, nuts_refits) for level, each in codes.items()}
 
     tests = column_tests(posterior, found)
     tried = sum(int(wording.outlier_units(level, each).sum()) for level, each in held.items())

@@ -17,11 +17,11 @@ from scipy import special
 
 from metaprior.checks.candidates import PRECISION, Candidate
 from metaprior.checks.normal_scores import normal_data
-from metaprior.common.arrays import Floats, evenly_chosen
+from metaprior.common.arrays import Floats, Integers, evenly_chosen
 from metaprior.formula.specification import Specification
 from metaprior.formula.standardised import less_group_means, orthonormal, standardised
-from metaprior.inference.covariance.general import GeneralCovariance
-from metaprior.inference.normal_approximation import NormalData
+from metaprior.inference.covariance.least_squares import scatter_of
+from metaprior.inference.engines.normal_approximation import NormalData
 from metaprior.inference.posterior import Posterior
 
 NODES = 8  # Values of the SDs that a p-value is averaged over.
@@ -93,9 +93,12 @@ class _Regression:
             return None
         return cls(spec, rows, x, y / scale, scale, float(freedom[rows].mean()), normal, posterior)
 
-    def covariance(self, sds: Floats) -> GeneralCovariance:
-        variance = self.normal.variance(sds, self.rows) / self.scale**2
-        return GeneralCovariance(self.spec, sds / self.scale, 1 / np.maximum(variance, FLOOR))
+    def own_variance(self, sds: Floats) -> Floats:
+        return np.maximum(self.normal.variance(sds, self.rows) / self.scale**2, FLOOR)
+
+    def scatter(self, sds: Floats, columns: list[Floats], labels: Integers | None = None) -> Floats:
+        variances, stacked = (self.spec.term_sds(sds) / self.scale) ** 2, np.column_stack(columns)
+        return scatter_of(self.spec, variances, self.own_variance(sds), stacked, labels)
 
 
 def _of_trends(data: _Regression, candidates: Sequence[Candidate]) -> Iterator[Result]:
@@ -107,13 +110,12 @@ def _of_trends(data: _Regression, candidates: Sequence[Candidate]) -> Iterator[R
     added = _residual(standardised(np.column_stack([np.ones(spec.rows), values]))[0][:, 1:], x)
 
     # Where the values stand alone, tau is the F test's own scale.
-    anew = not spec.groups and spec.sds["tau"].fixed is None and spec.response.variance.any()
+    anew = not spec.terms and spec.sds["tau"].fixed is None and spec.response.variance.any()
     sds = _typical_sds(data.posterior, 1 if anew else NODES)
     if anew:
         sds = np.repeat(sds, len(TAU_FACTORS), axis=0)
         spec.tau(sds)[:] *= TAU_FACTORS
-    covariance = data.covariance(sds)
-    scatter = covariance.scatter(np.column_stack([x, added, data.y]))
+    scatter = data.scatter(sds, [x, added, data.y])
     left = _after_fitting(scatter, x.shape[1])
     misfit, slopes = left[:, -1, -1:], left[:, :-1, -1]
     information = np.diagonal(left, axis1=1, axis2=2)[:, :-1]
@@ -124,7 +126,7 @@ def _of_trends(data: _Regression, candidates: Sequence[Candidate]) -> Iterator[R
     p = _f_test(gains, np.maximum(misfit - gains, least_misfit), 1, free)
     if anew:
         log_det = np.linalg.slogdet(scatter[:, : x.shape[1], : x.shape[1]])[1]
-        log_det = log_det - np.log(covariance.weights).sum(axis=1)
+        log_det = log_det + np.log(data.own_variance(sds)).sum(axis=1)
         shares = _at_peak(-(log_det[:, None] + np.log(information) + misfit - gains) / 2)
         p, slopes = np.exp((shares * np.log(p + 1e-300)).sum(axis=0)), shares * slopes
     else:
@@ -154,15 +156,15 @@ def _of_labels(data: _Regression, candidates: Sequence[Candidate]) -> Iterator[R
         return
     sds = _typical_sds(data.posterior, NODES)
     # The last node has no spread between studies, only their sampling errors.
-    covariance = data.covariance(np.vstack([sds, np.zeros_like(sds[0])]))
-    misfit = _after_fitting(covariance.scatter(np.column_stack([x, y])), x.shape[1])[:, 0, 0]
+    sds = np.vstack([sds, np.zeros_like(sds[0])])
+    misfit = _after_fitting(data.scatter(sds, [x, y]), x.shape[1])[:, 0, 0]
     for candidate, codes in labels:
         codes = np.unique(codes, return_inverse=True)[1]
         varying = orthonormal(less_group_means(x, codes)) * np.sqrt(spec.rows)
         used = codes.max() + 1 + varying.shape[1]
         if not x.shape[1] < used < len(y):
             continue
-        scatter = covariance.scatter(np.column_stack([varying, y]), codes)
+        scatter = data.scatter(sds, [varying, y], codes)
         gains, added = (
             misfit - _after_fitting(scatter, varying.shape[1])[:, 0, 0],
             used - x.shape[1],

@@ -11,7 +11,11 @@ import numpy as np
 from scipy import special
 
 from metaprior.common.arrays import Floats
-from metaprior.inference.normal_approximation import NormalData, centre_of, normal_approximation
+from metaprior.inference.engines.normal_approximation import (
+    NormalData,
+    centre_of,
+    normal_approximation,
+)
 from metaprior.inference.posterior import Posterior
 from metaprior.prediction.forecasts import Forecasts, scored
 from metaprior.priors.distributions.families import NORMAL

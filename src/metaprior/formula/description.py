@@ -35,11 +35,17 @@ def layers(spec: Specification) -> dict[str, list[str]]:
 def pooled(spec: Specification) -> str:
     """'20 rows in 5 groups by series'."""
     terms = {":".join(group.factors): group for group in (*spec.groups, *spec.row_terms)}
-    levels = [(group.count, group.name.split("|")[-1]) for group in terms.values()]
+    levels = [(group.count, group.level) for group in terms.values()]
     rows = counted(spec.rows, "row")
+    if spec.response.shared:
+        rows += f" with {counted(spec.independent_units.max() + 1, 'independent set')} of errors"
+    if related := next((group for group in spec.groups if group.related), None):
+        rows += f", related by a tree of their {related.level},"
+    if len(spec.terms) > len(spec.groups) and not levels:
+        return rows
     if not levels:
         return f"{rows}, each taken as an independent study"
-    if len(levels) == 1:
+    if len(levels) == 1 and not related:
         count, name = levels[0]
         return f"{rows} in {counted(count, 'independent group')} (by {name})"
     return f"{rows} in groups: " + ", ".join(f"{count:,} by {name}" for count, name in levels)
@@ -102,6 +108,8 @@ def _parameters(spec: Specification) -> list[str]:
     mean = " + ".join(terms) or "0"
     family = "Normal(" if spec.heterogeneity == "normal" else f"StudentT({STUDENT_NU:g}, "
     effects = [
-        f"u[{g.name}] ~ Normal(0, {g.key}), {counted(g.count, 'group')}" for g in spec.groups
+        f"u[{g.name}] ~ Normal(0, {g.key}), {counted(g.count, 'group')}"
+        + (", correlated by their shared branches" if g.related else "")
+        for g in spec.groups
     ]
     return [f"theta[i] ~ {family}{mean}, tau), on the {spec.link.name} scale", *effects]

@@ -62,7 +62,7 @@ class DesignMatrix:
         fitted = set().union(*(term.var_names for term in terms if term.kind != "offset"))
         return frozenset(self.variables) - fitted
 
-    def take(self, rows: np.ndarray) -> "DesignMatrix":
+    def take(self, rows: np.ndarray | slice) -> "DesignMatrix":
         variables = {name: values[rows] for name, values in self.variables.items()}
         return replace(
             self, matrix=self.matrix[rows], offset=self.offset[rows], variables=variables

@@ -10,10 +10,15 @@ import pandas as pd
 from formulae.terms import Intercept, Variable
 
 from metaprior.common.arrays import Floats, Integers
-from metaprior.common.errors import MetapriorError
+from metaprior.common.errors import MetapriorError, listed
 from metaprior.formula.design_matrix import DesignMatrix, filled_labels, read_design
+from metaprior.formula.relatedness import Precision, Relatedness, unrelated
 from metaprior.formula.standardised import zero_is_far
 from metaprior.formula.syntax_tree import Formula, is_intercept
+from metaprior.formula.tips import Tips, tip_key
+
+PHYLO = "phylo(...)"
+"""Stands for the path of a phylogenetic term."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +27,8 @@ class Factor:
 
     codes: Integers
     levels: list
+    tips: Tips | None = None
+    """Set if the labels are a tree's tips. The levels are then all of those, even with no rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +56,9 @@ class Group:
     first: Integers
     """A row of each group."""
     slope: Slope | None = None
+    related: Relatedness | None = None
+    """Set if the effects are correlated. Its members are the codes of the one factor."""
+    known_loading: Floats | None = None
 
     @property
     def key(self) -> str:
@@ -56,11 +66,18 @@ class Group:
         return f"tau_{self.name}"
 
     @property
+    def level(self) -> str:
+        """What its groups are: `species` for both `(x|species)` and `(1|phylo(species))`."""
+        return next(iter(self.factors)) if self.related else self.name.rpartition("|")[2]
+
+    @property
     def count(self) -> int:
         return len(self.first)
 
     @property
     def loading(self) -> Floats:
+        if self.known_loading is not None:
+            return self.known_loading
         if self.slope is None:
             return np.ones(len(self.codes))
         return self.slope.design.matrix[:, self.slope.column] - self.slope.origin
@@ -72,32 +89,70 @@ class Group:
             return paths[-1].tolist()
         return [":".join(path) for path in zip(*paths, strict=True)]
 
-    def take(self, rows: np.ndarray) -> "Group":
+    def members(self, codes: Integers) -> Integers:
+        """Of `related`. A code past this term's groups is a member with no rows, plus `count`."""
+        (factor,) = self.factors.values()
+        with_rows = factor.codes[self.first][np.minimum(codes, self.count - 1)]
+        return np.where(codes < self.count, with_rows, codes - self.count)
+
+    def precision(self, codes: Integers) -> Precision:
+        return self.related.precision(self.members(codes)) if self.related else unrelated(codes)
+
+    def correlation(self, codes: Integers) -> Floats:
+        """Among these groups of a related term, as a dense matrix."""
+        assert self.related is not None
+        return self.related.times(self.members(codes), np.eye(len(codes)))
+
+    @property
+    def fingerprint(self) -> Floats:
+        """For the data's hash: the codes, or else what the term's covariance makes of a probe."""
+        if self.related is None and self.known_loading is None:
+            return self.codes.astype(float)
+        probe = self.loading * (1 + np.arange(len(self.codes)) * np.sqrt(2) % 1)
+        if self.related:
+            return self.loading * self.related.times(self.members(self.codes), probe[:, None])[:, 0]
+        return self.loading * np.bincount(self.codes, probe)[self.codes]
+
+    def take(self, rows: np.ndarray | slice) -> "Group":
         factors = {name: replace(f, codes=f.codes[rows]) for name, f in self.factors.items()}
         slope = self.slope and replace(self.slope, design=self.slope.design.take(rows))
-        return Group(self.name, factors, *crossed([self.codes[rows]]), slope)
+        loading = None if self.known_loading is None else self.known_loading[rows]
+        return Group(self.name, factors, *crossed([self.codes[rows]]), slope, self.related, loading)
 
 
-def read_groups(terms: Sequence[Any], formula: Formula, table: pd.DataFrame) -> tuple[Group, ...]:
+def read_groups(
+    terms: Sequence[Any], formula: Formula, table: pd.DataFrame, tips: Tips | None
+) -> tuple[Group, ...]:
     """The group terms, those with the fewest groups first."""
-    paths = [_path(term) for term in terms]
-    columns = dict.fromkeys(name for path in paths for name in path)
+    species = _species(terms, tips)
+    paths = [(PHYLO,) if _phylo_column(term) else _path(term) for term in terms]
+    columns = dict.fromkeys(name for path in paths if path != (PHYLO,) for name in path)
     factors = {name: Factor(*filled_labels(table, name)) for name in columns}
+    if species and tips:
+        factors[species] = _on_tips(Factor(*filled_labels(table, species)), species, tips)
     groups = []
     for term, path in zip(terms, paths, strict=True):
-        nested = path[:-1] in paths and sum(other[-1] == path[-1] for other in set(paths)) == 1
-        codes, first = crossed(factors[name].codes for name in path)
-        name = path[-1] if nested else ":".join(path)
-        group = Group(name, {column: factors[column] for column in path}, codes, first)
+        if path == (PHYLO,) and species and tips:
+            own = factors[species]
+            group = Group("phylo", {species: own}, *crossed([own.codes]), related=tips.related)
+        else:
+            nested = path[:-1] in paths and sum(other[-1] == path[-1] for other in set(paths)) == 1
+            name, own_factors = (
+                path[-1] if nested else ":".join(path),
+                {c: factors[c] for c in path},
+            )
+            group = Group(name, own_factors, *crossed(factors[c].codes for c in path))
         if is_intercept(term.expr):
             groups.append(group)
             continue
         # Beside a varying intercept, a factor's first level has no slope of its own.
-        has_intercept = any(is_intercept(t.expr) and _path(t) == path for t in terms)
+        has_intercept = any(
+            is_intercept(t.expr) and p == path for t, p in zip(terms, paths, strict=True)
+        )
         intercept = [Intercept()] if has_intercept else []
         design = read_design([*intercept, term.expr], formula, table)
         for j in range(len(intercept), len(design.columns)):
-            label = f"{design.columns[j]}|{name}"
+            label = f"{design.columns[j]}|{group.name}"
             groups.append(replace(group, name=label, slope=Slope(design, j)))
     return tuple(sorted({g.name: g for g in groups}.values(), key=lambda group: group.count))
 
@@ -106,7 +161,8 @@ def slopes_of(intercept: Group, groups: Sequence[Group]) -> list[Group]:
     """The varying slopes of the groups that a varying intercept is for."""
     if intercept.slope:
         return []
-    return [g for g in groups if g.slope and np.array_equal(g.codes, intercept.codes)]
+    alike = (g for g in groups if g.slope and g.related is intercept.related)
+    return [g for g in alike if np.array_equal(g.codes, intercept.codes)]
 
 
 def with_centred_slopes(
@@ -171,5 +227,42 @@ def are_nested(groups: Sequence[Group]) -> bool:
 def _path(term: Any) -> tuple[str, ...]:
     components = getattr(term.factor, "components", [None])
     if not all(isinstance(part, Variable) and isinstance(part.name, str) for part in components):
-        raise MetapriorError("A group term needs plain columns after '|', as in (1|source).")
+        raise MetapriorError(
+            "A group term needs plain columns after '|', as in (1|source), or else (1|phylo(species))."
+        )
     return tuple(part.name for part in components)
+
+
+def _phylo_column(term: Any) -> str | None:
+    (first, *others) = getattr(term.factor, "components", [None])
+    call = getattr(first, "call", None)
+    if others or call is None or call.callee != "phylo" or len(call.args) != 1 or call.kwargs:
+        return None
+    return getattr(call.args[0], "name", None)
+
+
+def _species(terms: Sequence[Any], tips: Tips | None) -> str | None:
+    """The column inside phylo(...)."""
+    columns = {column for term in terms if (column := _phylo_column(term))}
+    if len(columns) > 1:
+        raise MetapriorError("A model has one tree, so phylo(...) can take only one column.")
+    if columns and not tips:
+        raise MetapriorError("phylo(...) needs the tree: tree= in Python, or --tree FILE.")
+    if tips and not columns:
+        raise MetapriorError("The formula does not use the tree. Add + (1|phylo(species)) to it.")
+    return next(iter(columns), None)
+
+
+def _on_tips(factor: Factor, name: str, tips: Tips) -> Factor:
+    places = [tips.index.get(tip_key(level)) for level in factor.levels]
+    if missing := [
+        level for level, place in zip(factor.levels, places, strict=True) if place is None
+    ]:
+        others = f" Nor are {listed(missing[1:], 5)}." if missing[1:] else ""
+        raise MetapriorError(
+            f"The {name} {missing[0]!r} is not in the tree. {tips.hint(missing[0])}{others} Use "
+            "the tree's name, add the tip, or leave those rows out."
+        )
+    spelt = dict(zip(reversed(places), map(str, reversed(factor.levels)), strict=True))
+    levels = [spelt.get(place, tip) for place, tip in enumerate(tips.names)]
+    return Factor(np.array(places)[factor.codes], levels, tips)

@@ -9,13 +9,14 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from metaprior.common.arrays import Floats
+from metaprior.common.arrays import Floats, Integers
 from metaprior.common.errors import MetapriorError
 from metaprior.formula.data_scale import STUDENT_NU
 from metaprior.formula.design_matrix import DesignMatrix
-from metaprior.formula.groups import Group
+from metaprior.formula.groups import Group, crossed
 from metaprior.formula.hyperpriors import Hyperprior
 from metaprior.formula.observations.interface import Observations, Scales
+from metaprior.formula.relatedness import Blocks
 from metaprior.formula.scale_mixture import t_as_normals
 from metaprior.formula.syntax_tree import Formula
 from metaprior.formula.tails import sd_tails
@@ -73,6 +74,19 @@ class Specification:
         return {prior.key or name: prior for name, prior in self.hyperparameters.items()}
 
     @property
+    def terms(self) -> tuple[Group, ...]:
+        """All that ties rows together: the groups, and then any errors that rows share."""
+        return (*self.groups, self.response.shared) if self.response.shared else self.groups
+
+    @property
+    def independent_units(self) -> Integers:
+        """A code for each row, which is the same for rows whose errors are tied together."""
+        shared = self.response.shared
+        if shared and isinstance(shared.related, Blocks):
+            return crossed([shared.related.labels[shared.members(shared.codes)]])[0]
+        return shared.codes if shared else np.arange(self.rows)
+
+    @property
     def flat(self) -> np.ndarray:
         """Which coefficients have a flat prior."""
         return np.array([prior.flat for prior in self.coefficients], dtype=bool)
@@ -104,12 +118,17 @@ class Specification:
         """In the order of `groups`."""
         return sds[..., : len(self.groups)]
 
+    def term_sds(self, sds: Floats) -> Floats:
+        """In the order of `terms`. Shared errors have their size in their loadings."""
+        ones = np.ones((*sds.shape[:-1], len(self.terms) - len(self.groups)))
+        return np.concatenate([self.group_sds(sds), ones], axis=-1)
+
     def sigma(self, sds: Floats) -> Floats | None:
         """With an axis for the rows; None if no error is modelled."""
         return sds[..., -1:] if "sigma" in self.sds else None
 
     def sampling_variance(self, sds: Floats) -> Floats:
-        """Each row's."""
+        """Each row's, less what it shares with others."""
         return self.response.sampling_variance(self.sigma(sds))
 
     def own_variance(self, sds: Floats) -> Floats:
@@ -132,7 +151,7 @@ class Specification:
 
     def data_hash(self) -> str:
         """SHA-256 of the numbers and groups, at 32 bits so that machines' last digits drop out."""
-        design, codes = self.design, (group.codes for group in self.groups)
+        design, codes = self.design, (term.fingerprint for term in self.terms)
         table = np.column_stack([*self.response.fingerprint, design.matrix, design.offset, *codes])
         mantissa, exponent = np.frexp(table + 0.0)
         parts = (mantissa.astype("<f4"), exponent.astype("<i2"))

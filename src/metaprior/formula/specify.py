@@ -22,6 +22,7 @@ from metaprior.formula.sd_priors import all_sds
 from metaprior.formula.specification import Heterogeneity, Specification
 from metaprior.formula.standardised import rank, standardised
 from metaprior.formula.syntax import parse
+from metaprior.formula.tips import Tips
 from metaprior.priors.distributions.families import LOG_FLAT
 from metaprior.priors.migration import CENTRED_INTERCEPT
 
@@ -32,6 +33,8 @@ def specify(
     priors: Mapping[str, object],
     link: str | None = None,
     heterogeneity: Heterogeneity = "normal",
+    covariance: object = None,
+    tips: Tips | None = None,
 ) -> Specification:
     parsed = parse(formula)
     if heterogeneity not in ("normal", "student_t"):
@@ -39,8 +42,10 @@ def specify(
     if len(table) == 0:
         raise MetapriorError("The table has no studies. Check the selection that made it.")
     response, terms = read_response(parsed, table, link), parsed.terms()
+    if covariance is not None:
+        response = response.with_covariance(covariance, table)
     design = read_design(terms.common_terms, parsed, table)
-    written = read_groups(terms.group_terms, parsed, table)
+    written = read_groups(terms.group_terms, parsed, table, tips)
     _check_keys(priors, design, _sd_keys(response, written))
 
     # Quadrature needs some variance of a row's own, so a level of single rows needs errors.
@@ -123,7 +128,7 @@ def _row_terms(
 ) -> tuple[tuple[Group, ...], dict[str, object]]:
     """The terms that are `tau`, and the priors with the key of such a term turned into `tau`."""
     given, merged = dict(priors), []
-    single = [g for g in reversed(groups) if not g.slope and g.count == len(g.codes)]
+    single = [g for g in reversed(groups) if g.count == len(g.codes) and not (g.slope or g.related)]
     if single and "tau" in given and sd_prior("tau", given["tau"]).fixed == 0:
         # That takes out the row level, but not a term that the formula has in its place.
         stays = next((group for group in single if group.key in given), single[0])

@@ -25,6 +25,7 @@ from metaprior.formula.syntax_tree import (
     callee,
     children,
     columns_in,
+    common_text,
     is_operator,
     quoted,
     walk,
@@ -75,7 +76,9 @@ def _parsed(text: str) -> Formula:
             f"for a standard error, or 'p({value}, {error}) ~ ...' for a number of trials."
         )
     _check(tree.left, FUNCTIONS.union(LEFT_SIDES), text)
-    _check(tree.right, FUNCTIONS, text)
+    _check(tree.right, FUNCTIONS | {"phylo"}, text)
+    if "phylo(" in common_text(tree.right):
+        raise MetapriorError("phylo(...) names groups. Write it as (1|phylo(species)).")
     if _most_terms(tree.right) > MOST_TERMS:
         raise MetapriorError(f"The formula {text!r} expands to more than {MOST_TERMS} terms.")
     outcome = columns_in(_outcome(tree.left))

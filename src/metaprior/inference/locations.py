@@ -18,12 +18,15 @@ NEW = -1
 
 @dataclass(frozen=True, eq=False)
 class Locations:
-    """The tuples have an array for each of the specification's groups."""
+    """The tuples have an array for each of the specification's groups.
+
+    For the studies themselves, one more may follow, for the errors that they share.
+    """
 
     x: Floats
     offset: Floats
     known: tuple[Integers, ...]
-    """The group's code, or NEW."""
+    """The group's code, or NEW. A tip with no study has a code past the last group's."""
     identity: tuple[Integers, ...]
     """Equal for rows that are in one group, known or new."""
     loading: tuple[Floats, ...]
@@ -45,6 +48,12 @@ class Locations:
         squares = np.where(np.equal(self.known, NEW), np.square(self.loading), 0)
         return squares.reshape(-1, len(self))
 
+    def term(self, index: int) -> tuple[Integers, Floats]:
+        """The known groups and the loadings, also of a term that these rows leave out."""
+        if index < len(self.known):
+            return self.known[index], self.loading[index]
+        return np.full(len(self), NEW), np.zeros(len(self))
+
     def __len__(self) -> int:
         return len(self.x)
 
@@ -56,9 +65,10 @@ class Locations:
         )
 
 
-def own_rows(spec: Specification) -> Locations:
-    codes = tuple(group.codes for group in spec.groups)
-    loading = tuple(group.loading for group in spec.groups)
+def own_rows(spec: Specification, *, errors: bool = False) -> Locations:
+    """With `errors`, a location includes the part of its row's error that others share."""
+    terms = spec.terms if errors else spec.groups
+    codes, loading = tuple(term.codes for term in terms), tuple(term.loading for term in terms)
     return Locations(
         spec.design.matrix,
         spec.design.offset,

@@ -15,10 +15,10 @@ from metaprior.common.arrays import Floats, Integers
 from metaprior.formula.specification import Specification
 from metaprior.inference.basis import Basis
 from metaprior.inference.drawn_effects import DrawnEffects
+from metaprior.inference.engines.drawn_leave_out import without_own_effects
 from metaprior.inference.engines.rowwise_leave_out import independent_rows
 from metaprior.inference.held_out import HeldOutPoints
 from metaprior.inference.integration.accuracy import block_error
-from metaprior.inference.nuts_leave_out import without_own_effects
 from metaprior.inference.posterior import Coefficients, Nodes, Posterior
 
 BATCHES = 20
@@ -63,10 +63,11 @@ def _from_draws(spec: Specification, idata: Any) -> Posterior:
     beta, sds, effects = read_draws(spec, idata)
     count, size = beta.shape
     cov = np.broadcast_to(0.0, (count, 1, size, size))
-    coefficients = Coefficients(
-        np.zeros(count), np.ones((count, 1)), beta[:, None], cov, sampled=True
+    drawn = (
+        DrawnEffects(spec, size, sds, tuple(each[:, None] for each in effects)) if effects else None
     )
+    points = np.zeros(count), np.ones((count, 1)), beta[:, None], cov
     nodes = Draws(sds, np.zeros(count), idata, diagnostics=vars(convergence(idata)))
-    drawn = DrawnEffects(effects, size) if effects else None
-    posterior = Posterior(spec, Basis(np.zeros(size), np.eye(size)), nodes, coefficients, drawn)
+    basis = Basis(np.zeros(size), np.eye(size))
+    posterior = Posterior(spec, basis, nodes, Coefficients(*points, sampled=True, effects=drawn))
     return replace(posterior, error=block_error(posterior, BATCHES))

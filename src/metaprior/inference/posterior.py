@@ -6,7 +6,7 @@ There are J nodes, each a value of all the SDs, and K points for the coefficient
 An MCMC draw is a node with one point and no variance.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar, Literal, Protocol
 
@@ -16,7 +16,20 @@ from metaprior.common.arrays import Floats, Integers, log_sum_exp, normalised, s
 from metaprior.formula.specification import Specification
 from metaprior.inference.basis import Basis
 from metaprior.inference.held_out import HeldOutPoints
-from metaprior.inference.locations import Locations
+from metaprior.inference.locations import NEW, Locations
+
+
+class Effects(Protocol):
+    """The sum of a new row's known group effects, given a node and `gamma`."""
+
+    def moments(self, locations: Locations) -> Callable[[slice], tuple[Floats, Floats]]:
+        """For a run of nodes, `shift` (J, r + 1, rows) and `variance` (J, rows). The mean is
+        `[-gamma, 1] @ shift`. Effects that were drawn have a last row for each of the K points."""
+
+    def draw(
+        self, nodes: Integers, gamma: Floats, locations: Locations, rng: np.random.Generator
+    ) -> Floats:
+        """(draws, rows), drawn jointly."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,18 +49,7 @@ class Coefficients:
     sampled: bool = False
     """Whether the points are draws, with nothing to smooth them."""
     error: float = 0.0
-
-
-class Effects(Protocol):
-    """The sum of a new row's known group effects, given a node and `gamma`."""
-
-    def moments(self, nodes: slice, locations: Locations) -> tuple[Floats, Floats]:
-        """`shift` (J, r + 1, rows) and `variance` (J, rows); the mean is `[-gamma, 1] @ shift`."""
-
-    def draw(
-        self, nodes: Integers, gamma: Floats, locations: Locations, rng: np.random.Generator
-    ) -> Floats:
-        """(draws, rows), drawn jointly."""
+    effects: Effects | None = None
 
 
 class Engine(Protocol):
@@ -61,16 +63,21 @@ class Engine(Protocol):
         """What `condition` leaves out of every node's log likelihood."""
 
     @property
-    def cost(self) -> float:
-        """Of one node, in rows of normal data."""
+    def grid_axes(self) -> int:
+        """The most SDs for which a grid is better than importance sampling."""
+
+    @property
+    def own_error(self) -> float:
+        """As a share of the 95% interval. Nodes need do no better."""
+
+    def near(self, sds: Floats) -> "Engine":
+        """The engine to use, in view of these typical nodes. The first is the peak."""
 
     def rough(self, sds: Floats) -> Floats:
         """The log likelihood of each row of SDs, good enough to place nodes by."""
 
     def condition(self, sds: Floats, log_weights: Floats | None = None) -> Coefficients:
         """`log_weights` tells the engine which nodes matter."""
-
-    def effects(self, sds: Floats) -> Effects | None: ...
 
     def left_out(self, posterior: "Posterior", codes: Integers) -> Iterator[HeldOutPoints]:
         """Each unit of rows with one code. Those that it skips have to be refitted."""
@@ -123,7 +130,6 @@ class Posterior:
     basis: Basis
     nodes: Nodes
     coefficients: Coefficients
-    effects: Effects | None
     engine: Engine | None = None
     error: float = np.nan
     """The estimated error of the new-study quantiles, as a share of the 95% interval."""
@@ -132,11 +138,15 @@ class Posterior:
     @np.errstate(over="ignore", under="ignore", divide="ignore")
     def at(cls, spec: Specification, engine: Engine, nodes: Nodes) -> "Posterior":
         coefficients = engine.condition(nodes.sds, nodes.log_weights)
-        return cls(spec, engine.basis, nodes, coefficients, engine.effects(nodes.sds), engine)
+        return cls(spec, engine.basis, nodes, coefficients, engine)
 
     @property
     def sds(self) -> Floats:
         return self.nodes.sds
+
+    @property
+    def effects(self) -> Effects | None:
+        return self.coefficients.effects
 
     @property
     def diagnostics(self) -> Mapping[str, float]:
@@ -177,16 +187,17 @@ class Posterior:
         gamma, cov = self.coefficients.mean, self.coefficients.cov
         known, x = self.basis.split(locations.x)
         known = known + locations.offset
-        effects = self.effects if any((c >= 0).any() for c in locations.known) else None
+        any_known = any((codes != NEW).any() for codes in locations.known)
+        effects = self.effects.moments(locations) if self.effects and any_known else None
         rows = len(known) * (gamma.shape[1] + gamma.shape[2])
         cost = rows + (self.spec.rows * (gamma.shape[2] + 1) if effects else 0)
         for nodes in slices(len(self.sds), cost):
             loads, mean = x.T[None], known
             variance: Floats = np.zeros(())
             if effects:
-                shift, extra = effects.moments(nodes, locations)
-                loads = loads - shift[:, :-1]
-                mean, variance = known + shift[:, -1:], extra[:, None]
+                shift, extra = effects(nodes)
+                loads = loads - shift[:, : self.basis.size]
+                mean, variance = known + shift[:, self.basis.size :], extra[:, None]
             spread = ((cov[nodes] @ loads[:, None]) * loads[:, None]).sum(axis=2)
             yield nodes, mean + gamma[nodes] @ loads, variance + spread
 

@@ -1,6 +1,7 @@
 """A posterior as draws, in the form that ArviZ reads."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
@@ -11,7 +12,7 @@ from metaprior.formula.observations.row_fit import RowFit
 from metaprior.formula.specification import Specification
 from metaprior.formula.syntax_tree import variable_name
 from metaprior.inference.engines.row_likelihood import fit_rows
-from metaprior.inference.locations import own_rows
+from metaprior.inference.locations import NEW, Locations, own_rows
 from metaprior.inference.posterior import Posterior
 from metaprior.prediction.shrinkage import log_true_value
 from metaprior.priors.distributions.families import STUDENT_T
@@ -28,11 +29,12 @@ def datatree(posterior: Posterior, ids: Sequence[str], rng: np.random.Generator)
     posterior, nodes, gamma = posterior.nodes.draws(posterior, CHAINS * DRAWS, rng)
     beta, sds = posterior.basis.origin + gamma @ posterior.basis.change.T, posterior.sds[nodes]
     theta, log_likelihood = np.empty((2, len(nodes), spec.rows))
-    rows, constant = own_rows(spec), spec.response.log_constant
+    rows, constant = _rows_and_errors(spec), spec.response.log_constant
     for part in slices(len(nodes), spec.rows):
-        eta = posterior.draw_locations(nodes[part], gamma[part], rows, rng)
+        drawn = posterior.draw_locations(nodes[part], gamma[part], rows, rng)
+        eta, true = drawn[:, : spec.rows], drawn[:, -spec.rows :]
         fit = RowFit(*(f[:, 0] for f in fit_rows(spec, eta[:, None], sds[part], moments=True)))
-        theta[part] = _thetas(spec, eta, sds[part], fit, rng)
+        theta[part] = _thetas(spec, eta, sds[part], fit, rng) + (true - eta)
         log_likelihood[part] = fit.log_marginal + constant
 
     priors = spec.hyperparameters
@@ -58,6 +60,17 @@ def datatree(posterior: Posterior, ids: Sequence[str], rng: np.random.Generator)
     if (record := posterior.nodes.sampler_record()) is not None:
         tree["sample_stats"] = record
     return tree
+
+
+def _rows_and_errors(spec: Specification) -> Locations:
+    """The rows with their shared errors; and then, if there are any, once more without."""
+    rows = own_rows(spec, errors=True)
+    if not spec.response.shared:
+        return rows
+    twice = rows[np.tile(np.arange(spec.rows), 2)]
+    return replace(
+        twice, known=(*twice.known[:-1], np.append(rows.known[-1], np.full(spec.rows, NEW)))
+    )
 
 
 def _thetas(

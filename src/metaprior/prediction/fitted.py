@@ -1,6 +1,7 @@
 """The plain values beneath `Model` and `Fit`, which the checks, the plots and the report take."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -10,6 +11,7 @@ import pandas as pd
 from metaprior.formula.provenance import Provenance, provenance_of
 from metaprior.formula.specification import Heterogeneity, Specification, as_table
 from metaprior.formula.specify import specify
+from metaprior.formula.tips import Tips, TreeSource, read_tips
 from metaprior.inference.posterior import Posterior
 
 QUANTILE_ERROR = 1e-7
@@ -23,6 +25,8 @@ class BaseModel:
     priors: Mapping[str, object]
     """Those that the user gave."""
     provenance: Provenance
+    covariance: object
+    tree: Tips | None
 
     def __init__(
         self,
@@ -32,18 +36,30 @@ class BaseModel:
         link: str | None = None,
         units: str | None = None,
         heterogeneity: Heterogeneity = "normal",
+        *,
+        covariance: object = None,
+        tree: TreeSource | None = None,
     ) -> None:
         data, priors = as_table(data), {} if priors is None else priors
-        spec = specify(formula, data, priors, link, heterogeneity)
+        tips = None if tree is None else read_tips(tree)
+        spec = specify(formula, data, priors, link, heterogeneity, covariance, tips)
         provenance = provenance_of(spec, data, units)
         vars(self).update(spec=spec, data=data, priors=dict(priors), provenance=provenance)
+        vars(self).update(covariance=deepcopy(covariance), tree=tips)
 
 
 def with_priors[M: BaseModel](model: M, priors: Mapping[str, object]) -> M:
     """The same model with these priors in place of all the user's. It passes on every argument."""
     spec, units = model.spec, model.provenance.units
     return type(model)(
-        spec.formula.text, model.data, priors, spec.link.name, units, spec.heterogeneity
+        spec.formula.text,
+        model.data,
+        priors,
+        spec.link.name,
+        units,
+        spec.heterogeneity,
+        covariance=model.covariance,
+        tree=model.tree,
     )
 
 

@@ -23,6 +23,8 @@ from metaprior.prediction.forecasts import Forecasts, scored
 
 MOST_REFITS, NUTS_REFITS = 100, 4
 """For each level, which keeps a check to seconds by quadrature, and to minutes by NUTS."""
+MOST_REFITTED_ROWS = 2_000_000
+"""Rows times the units that have no points at all. Past it, their refits take many minutes."""
 
 REWEIGHTED, REFITTED, ROUGH, UNPREDICTABLE = "reweighted", "refitted", "rough", "unpredictable"
 """How a unit's figures came about. Rough ones, due for a refit that was not made, are withheld."""
@@ -108,8 +110,11 @@ def leave_out(posterior: Posterior, codes: Integers, nuts_refits: int = NUTS_REF
     doubt[np.isnan(prior).any(axis=1)] = np.inf
     doubt[needed], method[needed] = 0, UNPREDICTABLE
 
+    affordable = np.isinf(doubt).sum() * spec.rows <= MOST_REFITTED_ROWS
     for place, unit in enumerate(_to_refit(spec, codes, doubt)):
         method[unit] = ROUGH
+        if not affordable:
+            continue
         if posterior.by_nuts and place >= nuts_refits:
             continue
         if place >= MOST_REFITS and not posterior.by_nuts and np.isfinite(prior[unit]).all():
@@ -127,6 +132,14 @@ def leave_out(posterior: Posterior, codes: Integers, nuts_refits: int = NUTS_REF
     return HeldOut(codes, log_density, below, at_most, median, prior, method)
 
 
+def leave_out_rows(posterior: Posterior, nuts_refits: int = NUTS_REFITS) -> HeldOut:
+    """Each row, predicted without any row whose error it shares; unless they all share one."""
+    rows, codes = np.arange(posterior.spec.rows), posterior.spec.independent_units
+    codes = codes if codes.any() else rows
+    held = leave_out(posterior, codes, nuts_refits)
+    return replace(held, codes=rows, prior=held.prior[codes], method=held.method[codes])
+
+
 def refit(posterior: Posterior, out: np.ndarray) -> tuple[Floats, Floats]:
     """The scores of the rows `out` and a new study's quantiles, from a fit to the other rows."""
     spec, rows = posterior.spec, np.flatnonzero(out)
@@ -136,12 +149,15 @@ def refit(posterior: Posterior, out: np.ndarray) -> tuple[Floats, Floats]:
     known = []
     for before, after in zip(spec.groups, rest.groups, strict=True):
         renamed = np.full(before.count, NEW)
+        if before.related:  # A species that is left out keeps its place in the tree.
+            renamed = after.count + before.members(np.arange(before.count))
         renamed[before.codes[~out]] = after.codes
         known.append(renamed[before.codes[rows]])
     locations = replace(own_rows(spec)[rows], known=tuple(known))
     where = predict(fitted, locations, own_deviation=False)
     sds = fitted.sds[where.nodes]
     variance = where.sds**2 + (spec.group_sds(sds) ** 2 @ locations.fresh).T
+    variance += (spec.response.variance - spec.response.sampling_variance(None))[rows, None]
     weights = np.broadcast_to(where.weights, variance.shape)
     scores = _scores(spec, rows, sds, weights, where.means, variance)
     return scores, predict(fitted, typical_row(spec)).quantiles(REPORTED)[0]

@@ -10,6 +10,7 @@ from metaprior.common.arrays import Integers
 from metaprior.common.errors import MetapriorError, listed, suggestion
 from metaprior.formula.groups import Factor, Group, crossed, lies_within
 from metaprior.formula.specification import Specification
+from metaprior.formula.tips import tip_key
 from metaprior.inference.locations import NEW, Locations, typical_row
 from metaprior.tables.labels import column_named, folded, matching_columns
 
@@ -74,8 +75,17 @@ def read_new_rows(spec: Specification, table: pd.DataFrame) -> Locations:
     repeats = np.any(
         [np.zeros(len(table)), *(known[g.name] != NEW for g in spec.row_terms)], axis=0
     )
-    codes = tuple(known[group.name] for group in spec.groups)
+    codes = tuple(_with_new_tips(group, known[group.name], labels) for group in spec.groups)
     return Locations(*spec.design.at(table), codes, identity, loading, repeats)
+
+
+def _with_new_tips(group: Group, known: Integers, labels: Mapping[str, Integers]) -> Integers:
+    """A tip that no study has is still known, through its relatives."""
+    if not group.related:
+        return known
+    ((name, factor),) = group.factors.items()
+    is_tip = (labels[name] != BLANK) & (labels[name] < len(factor.levels))
+    return np.where((known == NEW) & is_tip, group.count + labels[name], known)
 
 
 def _label_codes(table: pd.DataFrame, name: str, factor: Factor) -> Integers:
@@ -92,6 +102,13 @@ def _label_codes(table: pd.DataFrame, name: str, factor: Factor) -> Integers:
         if isinstance(label, new):
             return fresh.setdefault(folded(label.label), len(factor.levels) + len(fresh))
         key = folded(label)
+        if key and factor.tips:
+            if tip_key(label) not in factor.tips.index:
+                raise MetapriorError(
+                    f"The {name} {label!r} is not in the tree. {factor.tips.hint(label)} For one "
+                    f"that is related to none, leave {name} out or write mp.new({label!r})."
+                )
+            return factor.tips.index[tip_key(label)]
         if key and key not in seen and numeric:
             key = folded(pd.to_numeric(key, errors="coerce"))
         if key and key not in seen:
@@ -109,7 +126,7 @@ def _find(group: Group, labels: dict[str, Integers], terms: tuple[Group, ...]) -
     names = list(group.factors)
     own = np.array([factor.codes[group.first] for factor in group.factors.values()])
     asked = np.array([labels[name] for name in names])
-    is_new = asked >= np.array([len(factor.levels) for factor in group.factors.values()])[:, None]
+    is_new = (asked != BLANK) & ~np.array(list(map(np.isin, asked, own)))
     found = np.full(asked.shape[1], NEW)
     # In (1|a/b) a label of b names a group. In (1|b) + (1|a:b) it need not.
     names_group = len(names) == 1 or all(list(term.factors) != names[-1:] for term in terms)

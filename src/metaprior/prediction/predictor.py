@@ -136,7 +136,11 @@ def prior_for(
     """The Prior of one row."""
     if not mixture.sds.all():
         raise MetapriorError("Every hyperparameter is fixed and tau is 0, so nothing is uncertain.")
-    fresh = [g.key for g, codes in zip(spec.groups, location.known, strict=True) if codes[0] == NEW]
+    fresh = [
+        g.key
+        for g, codes in zip(spec.groups, location.known, strict=True)
+        if not 0 <= codes[0] < g.count
+    ]
     each = [spec.tails[key] for key in ["tau", *fresh]]
     if spec.heterogeneity == "student_t" and spec.sds["tau"].fixed != 0:
         each.append(Tails(STUDENT_NU, 0))

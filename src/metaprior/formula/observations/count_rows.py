@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -37,15 +38,15 @@ class CountRows(Observations):
     def wall(self, hazard: Floats) -> Floats:
         """For a row that is not `bounded`, the `theta` at which L = exp(-size * hazard)."""
 
-    @property
+    @cached_property
     def y(self) -> Floats:
         return self.link.forward((self.events + 0.5) / (self.size + self.imagined_size))
 
-    @property
+    @cached_property
     def variance(self) -> Floats:
         natural = self.unit_variance(self.link.inverse(self.y)) / (self.size + self.imagined_size)
         return natural * np.exp(-2 * self.link.log_slope(self.y))
 
-    @property
+    @cached_property
     def bounded(self) -> np.ndarray:
         return np.all(self.sides, axis=0)

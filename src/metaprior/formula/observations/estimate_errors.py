@@ -10,6 +10,7 @@ from scipy import special
 from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError
 from metaprior.formula.observations.arguments import arguments_of, evaluated
+from metaprior.formula.observations.shared_errors import SHARING
 from metaprior.formula.syntax_tree import Node, callee, column_of, quoted
 from metaprior.priors.distributions.links import IDENTITY, LOG, LOGIT, Link, delta_method
 from metaprior.tables.cell_checks import Cells
@@ -38,7 +39,7 @@ def est_arguments(left: Node, link: Link | None, text: str) -> tuple[dict[str, N
             )
         left, link = left.args[0], written
     if callee(left) == "est":
-        named = ("var", "sd", "n", "lower", "upper", "level")
+        named = ("var", "sd", "n", "lower", "upper", "level", *SHARING)
         arguments = arguments_of(left, ("y", "se"), named, EST_FORMS)
     elif column_of(left) or callee(left) == "I":
         arguments = {"y": left}
@@ -60,7 +61,9 @@ def read_errors(
     arguments: Mapping[str, Node], table: pd.DataFrame, link: Link
 ) -> tuple[Floats, Floats, Floats, tuple[str, ...]]:
     """Estimates, their errors and sample sizes, NaN where blank; and what looks amiss."""
-    cells = {key: evaluated(argument, key, table) for key, argument in arguments.items()}
+    cells = {
+        key: evaluated(node, key, table) for key, node in arguments.items() if key not in SHARING
+    }
     given = set(cells) - {"y"}
     forms = ({"se"}, {"var"}, {"sd", "n"}, {"lower", "upper"}, {"lower", "upper", "level"})
     if given not in forms and given - {"n"} not in (set(), *forms):

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import special
 
 from metaprior.common.arrays import EXP_RANGE, Floats, log_sum_exp
-from metaprior.common.errors import counted
+from metaprior.common.errors import MetapriorError, counted
 from metaprior.common.number_formats import figure
 from metaprior.formula.data_scale import DataScale, spread_of
 from metaprior.formula.design_matrix import DesignMatrix
@@ -31,6 +31,7 @@ from metaprior.formula.observations.interface import (
 from metaprior.formula.observations.rounding import rounding_step
 from metaprior.formula.observations.row_fit import RowFit
 from metaprior.formula.observations.sample_sizes import error_term, size_columns
+from metaprior.formula.observations.shared_errors import Shared, given_covariance, stated_sharing
 from metaprior.formula.syntax_tree import Node, column_of, common_text
 from metaprior.priors.distributions.families import NORMAL
 from metaprior.priors.distributions.links import IDENTITY, Link, delta_method
@@ -49,6 +50,7 @@ class Estimates(Observations):
     """What looks amiss in the reported errors."""
     resolution: float | None = None
     """Set if the variance is only the error of rounding to this step."""
+    sharing: Shared | None = None
 
     calls = ("est", "logit")  # Any formula may call log.
     bambi_families = ("gaussian",)
@@ -60,16 +62,34 @@ class Estimates(Observations):
         arguments, link = est_arguments(left, link, text)
         y, se, n, oddities = read_errors(arguments, table, link)
         column, missing, sized = column_of(arguments["y"]), np.isnan(se), ~np.isnan(n)
+        sharing = stated_sharing(arguments, table, se, np.exp(-link.log_slope(y)))
         if missing.all() and not sized.any():
             return cls(link, column, y, np.zeros_like(y), np.zeros_like(y), np.zeros(0))
         # A study that does not give its size is taken to be of typical size.
         n = np.where(sized, n, np.exp(np.log(n[sized]).mean()) if sized.any() else 1.0)
         variance, share = np.where(missing, 0.0, se**2), np.where(missing, 1 / n, 0.0)
-        return cls(link, column, y, variance, share, (se * np.sqrt(n))[~missing], oddities)
+        unit_sds = (se * np.sqrt(n))[~missing]
+        return cls(link, column, y, variance, share, unit_sds, oddities, sharing=sharing)
+
+    def with_covariance(self, covariance: object, table: pd.DataFrame) -> Self:
+        if self.sharing:
+            raise MetapriorError("Give covariance=, or else within= or control=; not both.")
+        se = np.where(self.variance > 0, np.sqrt(self.variance), np.nan)
+        variance, sharing = given_covariance(covariance, table, se, np.exp(self.log_jacobian))
+        given = replace(self, known_variance=variance, unit_sds=np.sqrt(variance))
+        return replace(given, share=np.zeros_like(variance), sharing=sharing)
+
+    @property
+    def shared(self) -> Group | None:
+        return self.sharing.term if self.sharing and self.sharing.term.loading.any() else None
 
     def take(self, rows: np.ndarray | slice) -> Self:
         return replace(
-            self, estimates=self.y[rows], known_variance=self.variance[rows], share=self.share[rows]
+            self,
+            estimates=self.y[rows],
+            known_variance=self.variance[rows],
+            share=self.share[rows],
+            sharing=self.sharing and self.sharing.take(rows),
         )
 
     def for_terms(self, design: DesignMatrix, groups: Sequence[Group]) -> Self:
@@ -99,7 +119,7 @@ class Estimates(Observations):
 
     @property
     def observed(self) -> tuple[Floats, Floats, Floats]:
-        return self.y, self.variance, self.share
+        return self.y, self.sampling_variance(None), self.share
 
     @property
     def fingerprint(self) -> list[Floats]:
@@ -122,7 +142,9 @@ class Estimates(Observations):
         return np.sqrt(self.variance) * np.exp(self.link.log_slope(self.y))
 
     def reported(self, scale: Link, sigma: Floats | None) -> tuple[Floats, Floats]:
-        se = np.sqrt(self.sampling_variance(sigma)) * np.exp(scale.log_slope(self.y))
+        se = np.sqrt(np.maximum(self.sampling_variance(sigma), self.variance)) * np.exp(
+            scale.log_slope(self.y)
+        )
         return scale.inverse(self.y), np.where(se > 0, se, np.nan)
 
     def intervals(self) -> Floats:
@@ -162,7 +184,8 @@ class Estimates(Observations):
         return -self.link.log_slope(self.y)
 
     def sampling_variance(self, sigma: Floats | None, at: Floats | None = None) -> Floats:
-        return self.variance if sigma is None else self.variance + sigma**2 * self.share
+        own = self.sharing.own if self.sharing else self.variance
+        return own if sigma is None else own + sigma**2 * self.share
 
     def integrated(
         self, eta: Floats, taus: Floats, weights: Floats, sigma: Floats | None, *, moments: bool
@@ -191,7 +214,7 @@ class Estimates(Observations):
     def scale(self, design: DesignMatrix, *, tame: bool) -> DataScale:
         variance = self.variance if self.has_errors else np.zeros_like(self.y)
         if self.has_errors and self.share.any():
-            variance = self.sampling_variance(np.median(self.unit_sds, keepdims=True))
+            variance = variance + np.median(self.unit_sds) ** 2 * self.share
         return DataScale.of(self.y, variance, self.link, design, tame=tame)
 
     def sd_prior(self, seen: DataScale, place: Place) -> Hyperprior:
@@ -221,6 +244,8 @@ class Estimates(Observations):
         if self.alone and not self.resolution:
             return f"{value} = theta[i]"
         line = f"{value} ~ Normal(theta[i], se[i])"
+        if self.sharing:
+            line += f"; the errors {self.sharing.words}"
         if not self.share.any():
             return line
         error = "sigma" if (self.share[self.modelled] == 1).all() else "sigma / sqrt(n[i])"
@@ -232,6 +257,8 @@ class Estimates(Observations):
             return "No study gave an error, so the variation between them includes sampling error."
         missing = int(self.modelled.sum())
         rest = f"; the error was modelled for the {missing:,} that gave none" if missing else ""
+        if self.sharing:
+            rest += f". The errors were taken to {self.sharing.words}"
         return f"Each estimate was taken as normal around its true value, with its own error{rest}."
 
     @property

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from metaprior.common.arrays import Floats
+from metaprior.common.errors import MetapriorError
 from metaprior.formula.data_scale import DataScale
 from metaprior.formula.design_matrix import DesignMatrix
 from metaprior.formula.groups import Group
@@ -77,6 +78,14 @@ class Observations(ABC):
 
     @abstractmethod
     def take(self, rows: np.ndarray | slice) -> Self: ...
+
+    def with_covariance(self, covariance: object, table: pd.DataFrame) -> Self:
+        raise MetapriorError("covariance= is for estimates. Counts have their own likelihood.")
+
+    @property
+    def shared(self) -> Group | None:
+        """Sampling errors that rows share, as a term whose SD is 1. The likelihood is given it."""
+        return None
 
     def for_terms(self, design: DesignMatrix, groups: Sequence[Group]) -> Self:
         """With whatever these terms need to have a likelihood."""
@@ -179,7 +188,7 @@ class Observations(ABC):
         return np.zeros(len(self.y))
 
     def sampling_variance(self, sigma: Floats | None, at: Floats | None = None) -> Floats:
-        """Of `y`; with `at`, the one expected at that true value."""
+        """Of `y`, less what is `shared`; with `at`, the one expected at that true value."""
         return self.variance
 
     @abstractmethod

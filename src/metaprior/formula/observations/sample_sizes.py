@@ -42,4 +42,6 @@ def error_term(given: Mapping[str, str]) -> str:
         return f"sqrt({given['var']})"
     if "lower" in given:
         return f"I({given['upper']} - {given['lower']})"
+    if "se" not in given:
+        return "se"  # The errors came as covariance=, so the table has yet to get such a column.
     return given["se"] if re.fullmatch(r"[\w.]+|`[^`]*`", given["se"]) else f"I({given['se']})"

@@ -35,8 +35,8 @@ class UnitsApart(NamedTuple):
 class LeftOut(NamedTuple):
     rows: Integers
     """With each unit's side by side."""
-    at: Callable[[Floats], RowsApart | UnitsApart]
-    """For values of the SDs."""
+    at: Callable[[Integers], RowsApart | UnitsApart]
+    """For some of the nodes."""
 
 
 class Covariance(Protocol):
@@ -49,5 +49,5 @@ class Covariance(Protocol):
 
     def effects(self, sds: Floats) -> Effects | None: ...
 
-    def left_out(self, codes: Integers) -> LeftOut | None:
+    def left_out(self, sds: Floats, codes: Integers) -> LeftOut | None:
         """None, where only refitting can leave out the units of rows that share a code."""

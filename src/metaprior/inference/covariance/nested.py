@@ -33,12 +33,12 @@ class NestedCovariance:
     def effects(self, sds: Floats) -> Effects | None:
         return TreeEffects(self.tree, sds) if self.tree.levels else None
 
-    def left_out(self, codes: Integers) -> LeftOut | None:
+    def left_out(self, sds: Floats, codes: Integers) -> LeftOut | None:
         """The units must be the rows, or one level's groups."""
         spec, count = self.tree.spec, codes.max() + 1
         if count == spec.rows:
-            return LeftOut(self.tree.order, partial(apart, self.tree, len(spec.groups)))
+            return LeftOut(self.tree.order, partial(apart, self.tree, len(spec.groups), sds))
         for level, group in enumerate(spec.groups):
             if group.count == count == len(crossed([group.codes, codes])[1]):
-                return LeftOut(self.tree.order, partial(apart, self.tree, level))
+                return LeftOut(self.tree.order, partial(apart, self.tree, level, sds))
         return None

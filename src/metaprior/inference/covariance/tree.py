@@ -19,7 +19,7 @@ from metaprior.tables.cell_checks import LARGEST
 type Messages = list[tuple[Floats, Floats]]
 """W (J, groups) and M (J, r + 1, groups) for each level, the top one first."""
 
-LEAST_VARIANCE = 1e-14
+LEAST_OWN_SHARE = 1e-14
 """As a share of the residuals'. Exact values with tau near 0 would swamp the arithmetic."""
 
 
@@ -56,7 +56,7 @@ class Tree:
         if not spec.response.variance.all():
             fitted_exactly = spec.rows <= basis.size
             scale = min(spec.sds["tau"].median, LARGEST) if fitted_exactly else 0.0
-            least = LEAST_VARIANCE * max(float(np.mean(residual**2)), scale**2)
+            least = LEAST_OWN_SHARE * max(float(np.mean(residual**2)), scale**2)
         return cls(
             spec, order, np.concatenate([x.T, residual[None]])[:, order], tuple(levels[::-1]), least
         )

@@ -6,9 +6,9 @@ sum of the effects from the root to the group is
     b = (1 - B) b_parent + B M @ [-gamma, 1] + Normal(0, s sqrt(1 - B)).
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -25,7 +25,10 @@ class TreeEffects:
     tree: Tree
     sds: Floats
 
-    def moments(self, nodes: slice, locations: Locations) -> tuple[Floats, Floats]:
+    def moments(self, locations: Locations) -> Callable[[slice], tuple[Floats, Floats]]:
+        return partial(self._moments, locations)
+
+    def _moments(self, locations: Locations, nodes: slice) -> tuple[Floats, Floats]:
         count = len(self.sds[nodes])
         shift, variance = np.zeros((count, len(self.tree.columns), 1)), np.zeros((count, 1))
         for parent, rows, pull, pooled, own in self._downward(nodes, locations):  # noqa: B007

@@ -24,8 +24,9 @@ class Units(NamedTuple):
     """(J, r + 1, units)"""
 
 
-def apart(tree: Tree, level: int, sds: Floats) -> RowsApart | UnitsApart:
+def apart(tree: Tree, level: int, all_sds: Floats, nodes: Integers) -> RowsApart | UnitsApart:
     """The groups of the term number `level`; past the last term, the rows."""
+    sds = all_sds[nodes]
     messages, variances = tree.upward(sds)[2] if tree.levels else [], tree.variances(sds)
     units = [Units(w / (1 + w * v), m) for (w, m), v in zip(messages, variances, strict=True)]
     units.append(Units(tree.row_weights(sds), tree.columns[None]))

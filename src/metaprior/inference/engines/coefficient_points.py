@@ -27,6 +27,8 @@ KERNEL_ERROR = 1e-5
 """What the kernels' ripple and the rows' own quadrature add."""
 MOST_BEFORE_SAMPLING, MOST_ALONG_AXIS = 3_200, 1_100
 """Past the first, sampled points are quicker than a grid. Past the second, smoothing is slow."""
+MOST_COMPONENTS = 2_500_000
+"""Nodes times points times normals in a row's deviation. Past this, NUTS is the faster engine."""
 MANY_NODES = 200
 """With so many nodes the points' errors average out, so fewer points are tried first."""
 PROPOSAL_NU = 12

@@ -5,13 +5,11 @@ without the unit, gamma has the precision A - D. For one row D has rank one, and
 inverted.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from metaprior.common.arrays import Floats, Integers, slices
 from metaprior.inference.covariance.interface import LeftOut, RowsApart, UnitsApart
-from metaprior.inference.held_out import NEGLIGIBLE_POINT, HeldOutPoints
+from metaprior.inference.held_out import NEGLIGIBLE_POINT, HeldOutPoints, summed
 from metaprior.inference.locations import typical_row
 from metaprior.inference.matrices import inverse
 from metaprior.inference.posterior import Posterior
@@ -23,22 +21,33 @@ LEAST_KEPT = 1e-14
 
 
 def left_out_points(
-    posterior: Posterior, left_out: LeftOut, codes: Integers
-) -> Iterator[HeldOutPoints]:
-    spec, weights, rows = posterior.spec, posterior.weights, left_out.rows
+    posterior: Posterior,
+    left_out: LeftOut,
+    codes: Integers,
+    values: Floats,
+    corrections: Floats | None = None,
+) -> HeldOutPoints:
+    """The rows' `values` are (J or 1, rows). `corrections` add to their log likelihoods."""
+    weights, rows = posterior.weights, left_out.rows
     alive = np.flatnonzero(weights.max(axis=1) > NEGLIGIBLE_POINT * weights.max())
     starts = np.diff(codes[rows], prepend=-1) != 0
     owner, size, count = np.cumsum(starts) - 1, posterior.basis.size + 1, weights.shape[1]
     pieces = []
-    for part in slices(len(alive), len(rows) * count * (size if starts.all() else size**2)):
+    for part in slices(
+        len(alive), posterior.spec.rows * count * (size if starts.all() else size**2)
+    ):
         nodes = alive[part]
-        pieces.append(_at_nodes(posterior, left_out.at(posterior.sds[nodes]), owner, nodes))
-    logs, miss, *moments = (
+        logs, miss, *moments = _at_nodes(posterior, left_out.at(nodes), owner, nodes)
+        if corrections is not None:
+            logs += summed(corrections[nodes][:, None, rows], owner)
+        pieces.append(
+            (logs, (values[nodes] if len(values) > 1 else values)[:, None, rows] - miss, *moments)
+        )
+    found = (
         np.concatenate(each).reshape(len(alive) * count, -1) for each in zip(*pieces, strict=True)
     )
-    sds, mean = np.repeat(posterior.sds[alive], count, axis=0), spec.response.y[rows] - miss
-    units = codes[rows][starts]
-    yield HeldOutPoints(units, rows, owner, sds, weights[alive].ravel(), logs, mean, *moments)
+    sds = np.repeat(posterior.sds[alive], count, axis=0)
+    return HeldOutPoints(codes[rows][starts], rows, owner, sds, weights[alive].ravel(), *found)
 
 
 def _at_nodes(

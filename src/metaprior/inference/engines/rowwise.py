@@ -11,27 +11,26 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from numpy.polynomial import chebyshev
 
 from metaprior.common.arrays import IN_CACHE, Floats, Integers, slices
 from metaprior.formula.data_scale import STUDENT_NU
 from metaprior.formula.hyperpriors import Hyperprior
 from metaprior.formula.specification import Specification
 from metaprior.inference.basis import Basis
-from metaprior.inference.engines.coefficient_points import Frame, coefficients_on_points
-from metaprior.inference.engines.row_likelihood import fit_rows
+from metaprior.inference.engines.coefficient_points import (
+    MOST_COMPONENTS,
+    Frame,
+    coefficients_on_points,
+)
+from metaprior.inference.engines.row_likelihood import fit_rows, interpolated
 from metaprior.inference.engines.rowwise_leave_out import independent_rows
 from metaprior.inference.held_out import HeldOutPoints
 from metaprior.inference.matrices import inverse
 from metaprior.inference.posterior import Coefficients, Posterior
 from metaprior.priors.distributions.families import NORMAL
 
-MOST_COMPONENTS = 2_500_000
-"""Nodes times points times normals in a row's deviation. Past this, NUTS is the faster engine."""
 MOST_STEPS, NEAR_MODE, ROUNDING = 40, 0.02, 1e-6
 """Newton's method stops once it could gain only this much log density, beside a fall's rounding."""
-LEAST_TERMS, TERMS_PER_SD, MOST_FIRST_TERMS, LAST_TERM = 5, 8, 24, 1e-5
-"""A row's log likelihood bends over about its own SD. Its series grows until it ends this small."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +43,8 @@ class RowwiseEngine:
     """Rows [a, m] / s: the normal priors a @ gamma ~ Normal(m, s) that steer Newton's method."""
     finest: float
     """The narrowest feature of a prior that is not normal, in units of `gamma`."""
+
+    own_error, grid_axes = 0.0, 2
 
     @classmethod
     def of(cls, spec: Specification, basis: Basis) -> "RowwiseEngine":
@@ -60,10 +61,8 @@ class RowwiseEngine:
     def log_constant(self) -> float:
         return self.basis.log_volume(self.spec) + float(self.spec.response.log_constant.sum())
 
-    @property
-    def cost(self) -> float:
-        """Each node holds an integral of its own."""
-        return np.inf
+    def near(self, sds: Floats) -> "RowwiseEngine":
+        return self
 
     def rough(self, sds: Floats) -> Floats:
         """Laplace's approximation."""
@@ -79,9 +78,6 @@ class RowwiseEngine:
             MOST_COMPONENTS / (len(sds) * len(self.spec.deviations[0])),
         )
         return coefficients_on_points(frame, self.finest, self.spec.rows)
-
-    def effects(self, sds: Floats) -> None:
-        return None
 
     def left_out(self, posterior: Posterior, codes: Integers) -> Iterator[HeldOutPoints]:
         return independent_rows(posterior, codes)
@@ -137,19 +133,9 @@ def _normal_guide(prior: Hyperprior) -> tuple[float, float, float]:
 
 
 def _log_marginals(spec: Specification, eta: Floats, sds: Floats) -> Floats:
-    """Each row's likelihood is smooth in one number, so many points need few evaluations."""
-    low, high = eta.min(axis=1, keepdims=True), eta.max(axis=1, keepdims=True)
-    centre, half = (low + high) / 2, (high - low) / 2 + 1e-300
-    variance = spec.own_variance(sds)
-    count = int(
-        min(LEAST_TERMS + TERMS_PER_SD * (half[:, 0] / np.sqrt(variance)).max(), MOST_FIRST_TERMS)
+    def exact(eta: Floats) -> Floats:
+        return fit_rows(spec, eta, sds).log_marginal
+
+    return (
+        exact(eta) if spec.gaussian else interpolated(exact, eta, spec.own_variance(sds)[:, None])
     )
-    while 2 * count < eta.shape[1] and not spec.gaussian:
-        nodes = chebyshev.chebpts1(count)
-        values = fit_rows(spec, centre + half * nodes[:, None], sds).log_marginal
-        series = np.linalg.inv(chebyshev.chebvander(nodes, count - 1)) @ values
-        if np.abs(series[:, -2:]).max() < LAST_TERM:
-            terms = series.transpose(1, 0, 2)[:, :, None]
-            return chebyshev.chebval((eta - centre) / half, terms, tensor=False)
-        count *= 2
-    return fit_rows(spec, eta, sds).log_marginal

@@ -35,6 +35,8 @@ PLANS = MappingProxyType(
     {1: Plan(1e-4, 16, 50, 5_000), 2: Plan(1e-3, 14, 25, 100_000), 3: Plan(3e-3, 11, 12, 400_000)}
 )
 """By the number of axes. Each further one makes precision dearer."""
+APPROXIMATE_PLAN, APPROXIMATE_STEP_IN_SDS, APPROXIMATE_STEP = Plan(3e-3, 9, 10, 100_000), 0.8, 0.35
+"""For an engine that has an error of its own, beside which a finer grid would gain nothing."""
 STEP_IN_SDS, FINE_STEP, COARSE_STEP, REFINEMENT = 0.45, 0.15, 0.2, 1.5
 """The first step, in the peak's SDs and at most in log units, usually meets the tolerance."""
 FIRST_REACH, MOST_REACH = (4.6, 6.0), (9, 150)
@@ -111,12 +113,16 @@ def on_grid(peak: Peak, high_depth: float) -> Posterior:
         nodes = Nodes(*coordinates.sds(np.zeros((1, 0))), log_volume=0.0)
         posterior = coordinates.posterior(nodes)
         return replace(posterior, error=posterior.coefficients.error)
-    depths = np.array([PLANS[size].low_depth, min(high_depth, PLANS[size].most_depth)])
+    plan, in_sds = PLANS[size], STEP_IN_SDS
     # Where each node holds an integral of its own, nodes are dear and the aim is lower.
     fine = size == 1 and coordinates.spec.gaussian
     tolerance = PLANS[size if fine else max(size, 2)].tolerance
     longest = FINE_STEP if fine else COARSE_STEP
-    step = np.minimum(STEP_IN_SDS / np.sqrt(np.diag(peak.precision)), longest)
+    if coordinates.engine.own_error:
+        plan, in_sds, longest = APPROXIMATE_PLAN, APPROXIMATE_STEP_IN_SDS, APPROXIMATE_STEP
+        tolerance = plan.tolerance
+    depths = np.array([plan.low_depth, min(high_depth, plan.most_depth)])
+    step = np.minimum(in_sds / np.sqrt(np.diag(peak.precision)), longest)
     box, survey, cells = _first_box(peak, depths), None, 2 * step
     if size > 1:
         box, survey = _surveyed(coordinates, box, cells, depths)

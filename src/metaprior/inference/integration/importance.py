@@ -15,10 +15,10 @@ from metaprior.inference.integration.accuracy import block_error
 from metaprior.inference.integration.coordinates import Coordinates
 from metaprior.inference.integration.peak import Peak
 from metaprior.inference.posterior import Nodes, Posterior
-from metaprior.inference.quasi_random import BLOCKS, student_points
+from metaprior.inference.quasi_random import BLOCKS, LATTICE_AXES, lattice_points, student_points
 from metaprior.inference.reweighting.trust import effective_points, pareto_shape, trusted
 
-TOLERANCE, WORST_ERROR = 1e-3, 1e-2
+TOLERANCE, WORST_ERROR = 2e-3, 1e-2
 """Shares of the 95% interval: the aim, and where NUTS takes over."""
 COUNTS = (512, 2048, 8192, 32768)
 """Each round's points, drawn from what the round before has shown."""
@@ -45,7 +45,10 @@ def by_importance(peak: Peak) -> Posterior:
         # The curvature at the peak hides how far the ratio can go.
         cov[j, j] = max(cov[j, j], 1.0)
     for count in COUNTS:
-        z, log_proposal = student_points(count, coordinates.size, PROPOSAL_NU)
+        if coordinates.size <= LATTICE_AXES:
+            z, log_proposal = lattice_points(count, coordinates.size)
+        else:
+            z, log_proposal = student_points(count, coordinates.size, PROPOSAL_NU)
         root = np.linalg.cholesky(cov)
         t, log_volume = centre + z @ root.T, np.log(np.diag(root)).sum() - np.log(count)
         sds, log_prior = coordinates.sds(_untwinned(t, coordinates, twins))
@@ -56,7 +59,7 @@ def by_importance(peak: Peak) -> Posterior:
         effective, pareto_k = float(effective_points(weights)), pareto_shape(weights)
         sound = trusted(weights, unseen=0) and error < WORST_ERROR
         last = count == COUNTS[-1] or count * coordinates.spec.rows > BUDGET
-        if sound and (error < TOLERANCE or last):
+        if sound and (error < max(TOLERANCE, 2 * coordinates.engine.own_error) or last):
             found = {"pareto_k": pareto_k, "effective_points": effective}
             nodes = replace(nodes, diagnostics=found)
             return replace(posterior, nodes=nodes, error=error + posterior.coefficients.error)

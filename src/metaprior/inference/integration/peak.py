@@ -41,6 +41,11 @@ class Peak:
     heights: Floats
     """Their log density, less the peak's."""
 
+    def typical_sds(self) -> Floats:
+        """The peak, and the points one SD from it along each axis."""
+        steps = np.diag(np.sqrt(np.diag(np.linalg.inv(self.precision))))
+        return self.coordinates.sds(np.vstack([np.zeros(len(steps)), steps, -steps]))[0]
+
 
 def find_peak(spec: Specification, engine: Engine) -> Peak:
     free = tuple(name for name, prior in spec.sds.items() if prior.fixed is None)

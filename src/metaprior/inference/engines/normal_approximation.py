@@ -37,7 +37,10 @@ class NormalData:
 
 def centre_of(posterior: Posterior) -> tuple[Floats, Floats]:
     """Each row's mean location, and one typical node."""
-    weights, pieces = posterior.weights, posterior.location_moments(own_rows(posterior.spec))
+    weights, pieces = (
+        posterior.weights,
+        posterior.location_moments(own_rows(posterior.spec, errors=True)),
+    )
     eta = np.sum([np.tensordot(weights[part], mean, 2) for part, mean, _ in pieces], axis=0)
     # The SDs may have no mean, but their roots have one.
     return eta, (posterior.node_weights @ np.sqrt(posterior.sds))[None] ** 2

@@ -1,4 +1,4 @@
-"""NUTS's draws without each row or each group in turn.
+"""Draws of the effects, without each row or each group in turn.
 
 The effects that only the unit informs have to be integrated out, or no draw would resemble the
 posterior without it. For any density q of those effects u, the weight q(u) / (p(u) L(y | u)) does
@@ -12,30 +12,33 @@ import numpy as np
 
 from metaprior.common.arrays import Floats, Integers, slices
 from metaprior.inference.drawn_effects import DrawnEffects
+from metaprior.inference.engines.normal_approximation import normal_approximation
 from metaprior.inference.engines.row_likelihood import fit_rows
 from metaprior.inference.held_out import HeldOutPoints, summed, unit_blocks
 from metaprior.inference.locations import typical_row
-from metaprior.inference.normal_approximation import normal_approximation
 from metaprior.inference.posterior import Posterior
 from metaprior.priors.distributions.families import NORMAL
 
 
 def without_own_effects(posterior: Posterior, codes: Integers) -> Iterator[HeldOutPoints]:
-    spec, sds, beta = posterior.spec, posterior.sds, posterior.coefficients.mean[:, 0]
+    spec, sds, basis = posterior.spec, posterior.sds, posterior.basis
+    beta = basis.origin + posterior.coefficients.mean[:, 0] @ basis.change.T
     assert isinstance(posterior.effects, DrawnEffects)
     effects, location = posterior.effects.effects, typical_row(spec)
     owned = [
         np.bincount(group.codes, codes != codes[group.first][group.codes])[group.codes] == 0
-        for group in spec.groups
+        if not group.related  # Its relatives inform such an effect too.
+        else np.zeros(spec.rows, dtype=bool)
+        for group in spec.terms
     ]
-    normal, group_sds = normal_approximation(posterior), spec.group_sds(sds)
+    normal, group_sds = normal_approximation(posterior), spec.term_sds(sds)
     for units, rows, owner in unit_blocks(codes, len(sds)):
         eta = mean = spec.design.offset[rows] + beta @ spec.design.matrix[rows].T
         loads = np.array(
-            [g.loading[rows] * own[rows] for g, own in zip(spec.groups, owned, strict=True)]
+            [g.loading[rows] * own[rows] for g, own in zip(spec.terms, owned, strict=True)]
         )
-        for group, values, own in zip(spec.groups, effects, owned, strict=True):
-            term = values[:, group.codes[rows]] * group.loading[rows]
+        for group, values, own in zip(spec.terms, effects, owned, strict=True):
+            term = values[:, 0, group.codes[rows]] * group.loading[rows]
             eta, mean = eta + term, mean + term * ~own[rows]
         values, noise = normal.values[rows], normal.variance(sds, rows)
         logs = fit_rows(spec.with_results_of(rows), eta[:, None], sds).log_marginal[:, 0]
@@ -43,7 +46,7 @@ def without_own_effects(posterior: Posterior, codes: Integers) -> Iterator[HeldO
         logs = summed(logs + NORMAL.logpdf(values, mean, np.sqrt(noise)), owner)
         for unit in np.unique(owner[loads.any(axis=0)]):
             mine = np.flatnonzero(owner == unit)
-            levels = [group.codes[rows[mine]] for group in spec.groups]
+            levels = [group.codes[rows[mine]] for group in spec.terms]
             logs[:, unit] += _integrated(
                 values[mine] - mean[:, mine], noise[:, mine], loads[:, mine], levels, group_sds
             )
