@@ -9,6 +9,8 @@ from scipy import stats
 
 import metaprior as mp
 from benchmarks.accuracy_calibration import RESPONSES, ranks
+from benchmarks.accuracy_correlated import KINDS
+from benchmarks.accuracy_correlated import ranks as correlated_ranks
 
 Q = [0.025, 0.5, 0.975]
 SEEDS = st.integers(0, 10_000)
@@ -87,3 +89,9 @@ def test_counting_failures_mirrors_counting_successes(seed):
 @pytest.mark.parametrize("k", [2, 10])
 def test_the_next_true_value_has_a_uniform_rank(response, k):
     assert stats.kstest(ranks(response, k, "quadrature", runs=40), "uniform").pvalue > 0.002
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if "est(" in KINDS[kind][0]])
+def test_correlated_studies_are_calibrated(kind):
+    for found in correlated_ranks(kind, 60).T:
+        assert stats.kstest(found, "uniform").pvalue > 0.005

@@ -69,15 +69,13 @@ class GeneralCovariance:
     sites: Sites | None = None
     """In place of the rows' own values and variances."""
 
+    cost = np.inf  # What follows a fit is dear at each node, so few nodes are best.
+
     @classmethod
     def of(cls, spec: Specification, basis: Basis) -> "GeneralCovariance":
         known, x = basis.split(spec.design.matrix)
         columns = np.column_stack([x, spec.response.y - spec.design.offset - known])
         return cls(spec, columns, Equations.of(terms_of(spec)))
-
-    @property
-    def cost(self) -> float:
-        return 2 * (self.spec.rows + self.equations.pattern.count)
 
     @cached_property
     def known(self) -> Floats:

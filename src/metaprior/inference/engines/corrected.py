@@ -32,8 +32,8 @@ from metaprior.priors.distributions.families import NORMAL
 
 STEP, STEPS, BEND = 0.8, 13, 2.5
 """The trapezoid rule for an effect, in its sites' SDs. The sinh takes it out to nine of them."""
-LEAST_NU, WIDER = 5, 1.05
-"""The proposal's degrees of freedom, before those that many dimensions need, and its scale. Zero
+LEAST_NU, WIDER = 5, 1.3
+"""The proposal's degrees of freedom, before those that many dimensions need, and its volume. Zero
 counts leave a tail that is the prior's, and far longer than the sites'."""
 ANCHORS = 64
 """The first nodes, which are evenly spread over the SDs."""

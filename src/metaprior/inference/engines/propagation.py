@@ -41,8 +41,8 @@ from metaprior.inference.held_out import HeldOutPoints
 from metaprior.inference.posterior import Coefficients, Engine, Posterior
 from metaprior.priors.distributions.families import NORMAL
 
-SETTLED, PROPOSING, SEARCHING = 0.1, 0.2, 0.4
-"""The most that a last pass may move a cavity, in its SDs. For results, proposals and the search."""
+SETTLED, SEARCHING = 0.1, 0.4
+"""The most that a last pass may move a cavity, in SDs: for a result, and in the search."""
 MOST_PASSES, UNDAMPED_PASSES, DAMPING = 60, 8, 0.6
 """All sites move at once, so many zeros can overshoot together. Later passes go part of the way."""
 WEAKEST_SITE = 1e7
@@ -84,11 +84,11 @@ class PropagationEngine:
             own = sites.variances[:, 0] - self.spec.tau(sds)[0] ** 2
             return replace(self, at_peak=(sites.residuals[:, 0], 1 / own))
         return CorrectedEngine(
-            self.linear, self.covariance, self._rough_sites, LikelihoodTable.of(self.spec)
+            self.linear,
+            self.covariance,
+            lambda sds: self.sites(sds)[0],
+            LikelihoodTable.of(self.spec),
         )
-
-    def _rough_sites(self, sds: Floats) -> Sites:
-        return self.sites(sds, PROPOSING)[0]
 
     def rough(self, sds: Floats) -> Floats:
         if self.at_peak is None:

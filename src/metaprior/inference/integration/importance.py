@@ -63,6 +63,8 @@ def by_importance(peak: Peak) -> Posterior:
             found = {"pareto_k": pareto_k, "effective_points": effective}
             nodes = replace(nodes, diagnostics=found)
             return replace(posterior, nodes=nodes, error=error + posterior.coefficients.error)
+        if coordinates.engine.own_error and count * coordinates.spec.rows > 2 * BUDGET:
+            break  # Its nodes are dear, so NUTS is the quicker way from here.
         trust = effective / (effective + POINTS_PER_AXIS * coordinates.size)
         centre = centre + trust * (weights @ t - centre)
         cov = cov + trust * ((weights * (t - centre).T) @ (t - centre) - cov)
