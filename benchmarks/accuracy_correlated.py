@@ -130,7 +130,7 @@ def errors(runs=60):
         n = rng.integers(10, 200, len(g))
         table = pd.DataFrame({"e": rng.binomial(n, LINKS["logit"].inverse(theta)), "n": n, "g": g})
         fit = mp.Model("p(e, n) ~ 1 + (1|g)", table, priors).fit("quadrature")
-        wanted = exact(table, (-3, 2), (1, 1), "logit", [0], (-22, 12), 0.05, 14)[0]
+        wanted = exact(table, (-3, 2), (1, 1), "logit", [0], (-22, 12), 0.06, 26)[0]
         ours = [fit.predict_prior(at).distribution.ppf(Q, LINKS["logit"]) for at in ({}, {"g": 0})]
         new, known = np.abs(ours - wanted).max(axis=1) / np.ptp(wanted, axis=1)
         found.append((type(fit.posterior.engine).__name__, fit.error, new, known))

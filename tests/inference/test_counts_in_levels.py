@@ -1,5 +1,7 @@
 """Counts in levels against convolution on a lattice."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -67,3 +69,9 @@ def test_leaving_out_matches_a_refit(name, size):
     assert held.method[2] == REWEIGHTED
     assert held.log_density[codes == 2] == pytest.approx(scores[0], abs=0.03)
     assert held.prior[2] == pytest.approx(prior, abs=0.02 * np.ptp(prior))
+
+
+def test_a_fit_repeats_and_pickles():
+    fit = fitted("one event")
+    again = pickle.loads(pickle.dumps(fitted("one event")))
+    assert again.predict_prior({"g": 1}).interval() == fit.predict_prior({"g": 1}).interval()

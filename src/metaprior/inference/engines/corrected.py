@@ -27,7 +27,7 @@ from metaprior.inference.engines.likelihood_table import LikelihoodTable
 from metaprior.inference.engines.linear import LinearEngine
 from metaprior.inference.held_out import HeldOutPoints
 from metaprior.inference.posterior import Coefficients, Posterior
-from metaprior.inference.quasi_random import log_student, uniform_points
+from metaprior.inference.quasi_random import log_student, richtmyer_points, uniform_points
 from metaprior.priors.distributions.families import NORMAL
 
 STEP, STEPS, BEND = 0.8, 13, 2.5
@@ -36,19 +36,19 @@ LEAST_NU, WIDER = 5, 1.3
 """The proposal's degrees of freedom, before those that many dimensions need, and its volume. Zero
 counts leave a tail that is the prior's, and far longer than the sites'."""
 ANCHORS = 64
-"""The first nodes, which are evenly spread over the SDs."""
-DRAWS_PER_NODE, MOST_DRAWN = 4, 2**23
-"""Of each integrated effect, spread over its quantiles; or one, if they would take more numbers."""
+"""The nodes at which the sites are worked out."""
+DRAWS, MOST_PER_NODE, MOST_DRAWN = 2**15, 16, 2**23
+"""Of each integrated effect, spread over its quantiles at each node, within so many numbers."""
 
 
 @dataclass(frozen=True, eq=False)
 class CorrectedEngine:
     linear: LinearEngine
     covariance: GeneralCovariance
-    sites_at: Callable[[Floats], Sites]
+    sites_at: Callable[[Floats], tuple[Sites, np.ndarray]]
     table: LikelihoodTable
 
-    own_error, grid_axes = 2.5e-3, -1
+    own_error, grid_axes = 2.5e-3, -1  # Each node is one draw, so no grid will do.
 
     @property
     def basis(self) -> Basis:
@@ -72,7 +72,7 @@ class CorrectedEngine:
         # The points of the SDs take the first axes, and may take one more.
         uniform = uniform_points(len(sds), len(spec.sds) + size + 2)[:, -size - 1 :]
         effects = sum(group.count for group in spec.groups)
-        count = DRAWS_PER_NODE if DRAWS_PER_NODE * len(sds) * effects <= MOST_DRAWN else 1
+        count = int(np.clip(min(DRAWS, MOST_DRAWN // effects) // len(sds), 1, MOST_PER_NODE))
         runs, sites = self.covariance.runs(len(sds)), self._borrowed_sites(sds)
         pieces = [self._drawn(sds[run], sites(run), uniform[run], count, rng) for run in runs]
         logs, gamma, *drawn = map(np.concatenate, zip(*pieces, strict=True))
@@ -87,14 +87,17 @@ class CorrectedEngine:
 
     def _borrowed_sites(self, sds: Floats) -> Callable[[slice], Sites]:
         """A proposal need not be exact, so each node takes the sites of the nearest of a few."""
-        anchors, between = self.sites_at(sds[:ANCHORS]), self.linear.spec.tau(sds) ** 2
-        places = np.log1p(sds**2)
-        nearest = ((places[:, None] - places[:ANCHORS]) ** 2).sum(axis=2).argmin(axis=1)
+        spec, few = (
+            self.linear.spec,
+            sds[(richtmyer_points(ANCHORS, 1)[:, 0] * len(sds)).astype(int)],
+        )
+        residuals, variances, corrections = self.sites_at(few)[0]
+        own = np.maximum(variances - spec.tau(few) ** 2, LEAST_VARIANCE)
+        nearest = ((np.log1p(sds**2)[:, None] - np.log1p(few**2)) ** 2).sum(axis=2).argmin(axis=1)
 
         def at(run: slice) -> Sites:
-            residuals, variances, corrections = (each[:, nearest[run]] for each in anchors)
-            own = np.maximum(variances - between[nearest[run]], LEAST_VARIANCE)
-            return Sites(residuals, own + between[run], corrections)
+            taken, between = nearest[run], spec.tau(sds[run]) ** 2
+            return Sites(residuals[:, taken], own[:, taken] + between, corrections[:, taken])
 
         return at
 
@@ -109,39 +112,36 @@ class CorrectedEngine:
         self, sds: Floats, sites: Sites, uniform: Floats, count: int, rng: np.random.Generator
     ) -> tuple[Floats, ...]:
         """Each node's log likelihood, its gamma, and each term's effects (J, count, groups)."""
-        spec, equations = self.linear.spec, self.covariance.equations
+        spec, equations, exact = self.linear.spec, self.covariance.equations, self._exact
         found = replace(self.covariance, sites=sites).solution(sds, slice(None))
-        normal, exact = self.linear.given(*found.scatter()), self._exact
-        drawn = self.basis.size + equations.pattern.size
-        drawn -= 0 if exact is None else spec.groups[exact].count
-        nu = LEAST_NU + drawn
-        scale = WIDER ** (1 / max(drawn, 1)) * np.sqrt(nu / special.chdtri(nu, uniform[:, -1]))
-        z, others = special.ndtri(uniform[:, :-1]), rng.standard_normal(found.factors.pivots.shape)
-        root = np.linalg.cholesky(normal.cov[:, 0])
-        gamma = normal.mean[:, 0] + (root @ z[..., None])[..., 0] * scale[:, None]
-        signed = np.vstack([-gamma.T, np.ones(len(sds))])
-        noise = found.factors.noise(others)
-        u = (found.effects() * signed).sum(axis=1) + scale * noise
-        eta = gamma @ self.covariance.columns[:, :-1].T + (equations.z @ u).T
-        effects = [
-            np.repeat(each.T[:, None], count, axis=1) for each in equations.by_group(u, spec.groups)
-        ]
+        normal = self.linear.given(*found.scatter())
+        # One factor stretches all the normal draws, which makes them a multivariate t.
+        size = self.basis.size + equations.pattern.size
+        if exact is not None:
+            size -= spec.groups[exact].count
+        nu, wider = LEAST_NU + size, WIDER ** (1 / max(size, 1))
+        stretch = wider * np.sqrt(nu / special.chdtri(nu, uniform[:, -1]))
+        z = special.ndtri(uniform[:, :-1]) * stretch[:, None]
+        others = rng.standard_normal(found.factors.pivots.shape) * stretch
         distance = (z**2).sum(axis=1) + (others**2).sum(axis=0)
+
+        gamma = normal.mean[:, 0] + (np.linalg.cholesky(normal.cov[:, 0]) @ z[..., None])[..., 0]
+        signed = np.vstack([-gamma.T, np.ones(len(sds))])
+        u = (found.effects() * signed).sum(axis=1) + found.factors.noise(others)
+        eta = gamma @ self.covariance.columns[:, :-1].T + (equations.z @ u).T
+        terms = equations.by_group(u, spec.groups)
+        effects = [np.repeat(each.T[:, None], count, axis=1) for each in terms]
         if exact is None:
-            logs = self.table.at(self.covariance.known + eta[:, None], spec.tau(sds))[:, 0]
-            logs = (logs - NORMAL.logpdf(sites.residuals.T, eta, np.sqrt(sites.variances.T))).sum(
-                axis=1
-            )
+            true = self.table.at(self.covariance.known + eta[:, None], spec.tau(sds))[:, 0]
+            site = NORMAL.logpdf(sites.residuals.T, eta, np.sqrt(sites.variances.T))
+            logs = (true - site).sum(axis=1)
         else:
-            group = spec.groups[exact]
-            own = effects[exact][:, 0]
+            group, own = spec.groups[exact], effects[exact][:, 0]
             rest = eta - own[:, group.codes] * group.loading
             logs, centre, precision, effects[exact] = self._integrated(sds, sites, rest, count, rng)
-            distance -= (precision * (own - centre) ** 2).sum(axis=1) / scale**2
-        distance = np.maximum(distance, 0) * scale**2
-        wider = WIDER ** (1 / max(drawn, 1))
-        proposal = log_student(distance / wider**2, drawn, nu) - drawn * np.log(wider)
-        logs += normal.log_marginal - (distance + drawn * LOG_2PI) / 2 - proposal
+            distance = np.maximum(distance - (precision * (own - centre) ** 2).sum(axis=1), 0)
+        proposal = log_student(distance / wider**2, size, nu) - size * np.log(wider)
+        logs += normal.log_marginal - (distance + size * LOG_2PI) / 2 - proposal
         return logs, gamma, *effects
 
     def _integrated(
@@ -168,14 +168,8 @@ class CorrectedEngine:
         at_centre = NORMAL.logpdf(miss, centre[:, group.codes] * loading, np.sqrt(own)).sum(axis=1)
         ratio = (true + (centre / sd) ** 2 / 2 - LOG_2PI / 2).sum(axis=1) - at_centre
 
-        strata = rng.permuted(
-            np.broadcast_to(np.arange(count)[:, None], (len(sds), count, group.count)), axis=1
-        )
-        shares = (strata + rng.random((len(sds), 1, group.count))) / count
+        strata = np.tile(np.arange(count)[:, None], (len(sds), 1, group.count))
+        shares = (rng.permuted(strata, axis=1) + rng.random((len(sds), 1, group.count))) / count
         below = np.cumsum(np.exp(logs - true[:, None]), axis=1)[:, None, :-1]
-        return (
-            ratio,
-            centre,
-            precision,
-            np.take_along_axis(u, (below < shares[:, :, None]).sum(axis=2), 1),
-        )
+        draws = np.take_along_axis(u, (below < shares[:, :, None]).sum(axis=2), axis=1)
+        return ratio, centre, precision, draws

@@ -86,7 +86,7 @@ class PropagationEngine:
         return CorrectedEngine(
             self.linear,
             self.covariance,
-            lambda sds: self.sites(sds)[0],
+            self.sites,
             LikelihoodTable.of(self.spec),
         )
 
