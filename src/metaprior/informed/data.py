@@ -23,10 +23,12 @@ from metaprior.bridge.families import (
 from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError
 from metaprior.formula.observations.left_sides import LEFT_SIDES, read_response
+from metaprior.formula.observations.shared_errors import SHARING
 from metaprior.formula.syntax import parse, syntax_tree
 from metaprior.formula.syntax_tree import (
     FACTORS,
     Node,
+    argument,
     callee,
     column_of,
     columns_in,
@@ -63,6 +65,9 @@ def without_priors(
     for name, harm in _LOCKED.items():
         if options.get(name):
             raise MetapriorError(f"{name}=True {harm}.")
+    formula = formula if isinstance(formula, bambi.Formula) else bambi.Formula(formula)
+    left = _left(formula.main)
+    _refuse_correlated(syntax_tree(formula.main), options)
     if unknown := sorted(options.keys() - signature(bambi.Model).parameters.keys()):
         raise MetapriorError(
             f"Neither informed_model nor bambi.Model takes {unknown[0]}=. How a pilot is carried, "
@@ -71,8 +76,6 @@ def without_priors(
     options = options | dict.fromkeys(_LOCKED, False)
     if len(data) == 0:
         raise MetapriorError("The table has no rows.")
-    formula = formula if isinstance(formula, bambi.Formula) else bambi.Formula(formula)
-    left = _left(formula.main)
     inner = left.args[0] if callee(left) in _TRANSFORMS and left.args else left
     if callee(inner) in LEFT_SIDES.keys() - {*PROPORTIONS, *_TRANSFORMS}:
         if family not in (None, LEFT_SIDES[str(callee(inner))].bambi_families[0]):
@@ -167,6 +170,22 @@ def _left(text: object) -> Node:
     if not is_operator(tree, "TILDE"):
         raise MetapriorError(f"A formula is text like 'log(lm) ~ 1', not {text!r}.")
     return tree.left  # type: ignore[union-attr]
+
+
+def _refuse_correlated(formula: Node, options: Collection[str]) -> None:
+    """Here each row has a likelihood of its own, in the fit and in every score and prediction."""
+    estimates = [node for node in walk(formula.left) if callee(node) == "est"]
+    if "covariance" in options or any(argument(call, None, *SHARING) for call in estimates):
+        raise MetapriorError(
+            "informed_model takes the rows' sampling errors as independent, so with within=, "
+            "control= or covariance= it would be too sure. mp.Model allows for shared errors, and "
+            "takes priors too: mp.Model(formula, data, priors={'Intercept': prior, 'tau': 0})."
+        )
+    if "tree" in options or any(callee(node) == "phylo" for node in walk(formula.right)):
+        raise MetapriorError(
+            "informed_model has no phylogenetic term. mp.Model has, and takes priors too: "
+            "mp.Model(formula, data, priors={'Intercept': prior}, tree=tree)."
+        )
 
 
 def _built(

@@ -9,6 +9,7 @@ import bambi
 import numpy as np
 import pandas as pd
 
+from metaprior.bridge.families import Reported
 from metaprior.common.arrays import Floats
 from metaprior.common.errors import MetapriorError, suggestion
 from metaprior.formula.design_matrix import DesignMatrix, read_design
@@ -119,6 +120,12 @@ def study_of(model: bambi.Model) -> Study:
             f"A pilot is carried only between models of one linear predictor, and the "
             f"{model.family.name} family has several, or thresholds."
         )
+    if _has_correlated_rows(model):
+        raise MetapriorError(
+            "This pilot's rows share sampling errors or are related by a tree, and from_pilot "
+            "cannot carry those terms. Fit it with mp.Model, and give the new study "
+            "priors={'Intercept': fit.predict_prior()}."
+        )
     right = model.formula.main.partition("~")[2].strip()
     if callee(left) == "rate":
         exposure = getattr(left.args[1], "value", left.args[1])
@@ -152,6 +159,14 @@ def has_plain_likelihood(model: bambi.Model) -> bool:
     altered = term.is_censored or term.is_truncated or term.is_weighted or term.is_constrained
     smooth = any(part.hsgp_terms for part in model.conditional_parameters.values())
     return not (altered or smooth or _has_several_predictors(model))
+
+
+def _has_correlated_rows(model: bambi.Model) -> bool:
+    """Only `Model.to_bambi()` makes such a model."""
+    if not isinstance(family := model.family, Reported):
+        return False
+    related = any(callee(node) == "phylo" for node in walk(family.formula.right))
+    return related or family.response.shared is not None
 
 
 def _has_several_predictors(model: bambi.Model) -> bool:
