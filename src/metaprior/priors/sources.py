@@ -33,6 +33,11 @@ class Sources:
     """The studies' ids."""
     data_hash: str | None = None
     """SHA-256 of the numbers and groups that the model saw."""
+    given: tuple[tuple[str, str], ...] = ()
+    """`tree` and `covariance`, if the model had them, each with a hash of its part in the fit."""
+    tree: str | None = None
+    """Newick text of the studies' species and the new study's, with depths from the whole tree's
+    root. None if there was no tree, or it was given as a matrix."""
     collection: str | None = None
     revision: int | None = None
     where: Selection = ()
@@ -58,7 +63,12 @@ class Sources:
             return ""
         studies = counted(len(self.studies), "study", "studies") + self.origin()
         at = ", ".join(f"{name} = {value}" for name, value in self.at)
-        return f"{studies}: {self.formula}" + (f", at {at}" if at else "")
+        parts = [f"{studies}: {self.formula}"]
+        if self.given:
+            parts.append("with a given " + " and ".join(name for name, _ in self.given))
+        if at:
+            parts.append(f"at {at}")
+        return ", ".join(parts)
 
     def short_steps(self) -> list[str]:
         """The steps for reading. A vague part can make one very long."""
