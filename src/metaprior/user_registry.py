@@ -12,7 +12,7 @@ from metaprior.common.errors import MetapriorError, listed
 from metaprior.fishbase.placement import require_placeable
 from metaprior.registry import edits
 from metaprior.registry.catalogue import Catalogue
-from metaprior.registry.contents import Contents, Metadata, differences
+from metaprior.registry.contents import Contents, Metadata, differences, table_of
 from metaprior.registry.draft import Change
 from metaprior.registry.intake import Source, offer_of
 from metaprior.registry.package import write_package
@@ -82,11 +82,15 @@ class Registry(Catalogue):
     ) -> "Model":
         """A `Model` of these studies, by default with the collection's own formula.
 
+        `covariance=` is labelled by the studies' ids, or else is in the order of the whole
+        collection or of the selection.
+
         Examples:
             >>> round(registry.model("cod").fit().predict_prior().median())
             45
         """
         from metaprior.model import Model
+        from metaprior.registry.selected_covariance import selected_covariance
 
         contents = self.contents(name, revision)
         formula = formula or contents.metadata.formula
@@ -95,7 +99,10 @@ class Registry(Catalogue):
                 f"{contents.name} has no default formula. Give one, such as 'est(y, se) ~ 1', with "
                 "--formula or formula=; update can store it."
             )
-        return Model(formula, contents.table(_without(where, exclude)), **model_options)
+        where = _without(where, exclude)
+        if (given := model_options.get("covariance")) is not None:
+            model_options["covariance"] = selected_covariance(given, table_of(contents), where)
+        return Model(formula, contents.table(where), **model_options)
 
     def add(
         self,

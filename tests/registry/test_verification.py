@@ -4,11 +4,14 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
 import metaprior as mp
 from metaprior.cli import app
+from metaprior.inference.integration import importance
 
 FROZEN = Path(__file__).parent / "frozen"
 OLD = FROZEN / "priors-1"
@@ -96,3 +99,15 @@ def test_todays_defaults_for_rare_counts_with_moderators_verify(tmp_path):
     fit.predict_prior({"arm": "a"}).save(tmp_path / "p.json")
     verdict = verified(tmp_path / "p.json", "--data", tmp_path / "s.csv")
     assert verdict["agrees"] and verdict["distance"] < 1e-9 and not verdict["remarks"]
+
+
+def test_a_prior_from_other_importance_points_agrees(tmp_path, monkeypatch):
+    rng, row = np.random.default_rng(3), np.arange(48)
+    table = pd.DataFrame({"a": row // 12, "b": row // 6, "c": row // 3, "y": rng.normal(size=48)})
+    table.to_csv(tmp_path / "t.csv", index=False)
+    with monkeypatch.context() as patch:
+        patch.setattr(importance, "LATTICE_AXES", 0)
+        prior = mp.Model("est(y, 0.3) ~ 1 + (1|a/b/c)", table).fit().predict_prior()
+    prior.save(tmp_path / "p.json")
+    verdict = verified(tmp_path / "p.json", "--data", tmp_path / "t.csv")
+    assert verdict["agrees"] and 1e-5 < verdict["distance"] < verdict["tolerance"] < 0.01

@@ -76,6 +76,27 @@ class FileFlags:
         return {name: value for name, value in options.items() if value is not None}
 
 
+@dataclass(frozen=True)
+class CorrelationFlags:
+    """The files that say how studies are correlated."""
+
+    tree: Annotated[
+        Path | None, flag("FILE", "For phylo(species): Newick, NEXUS or a table of correlations.")
+    ] = None
+    covariance: Annotated[
+        Path | None, flag("FILE", "A square table of the sampling errors' covariances.")
+    ] = None
+
+    def keywords(self) -> dict[str, Any]:
+        """Those for `Model`."""
+        from metaprior.cli.matrix_files import square_table, tree_in
+
+        return {
+            "tree": tree_in(self.tree) if self.tree else None,
+            "covariance": square_table(self.covariance) if self.covariance else None,
+        }
+
+
 def _row_numbers(text: str | None, spelling: str) -> list[int] | None:
     if text is None:
         return None

@@ -119,6 +119,8 @@ def _edit(method: "Callable[..., Change]", edit: EditFlags, *args: object, **mor
 def _prior(contents: "Contents") -> "mp.Prior":
     """The default prior, if it comes quickly."""
     from metaprior.fishbase.traits import trait_held_by
+    from metaprior.formula.syntax import parse
+    from metaprior.formula.syntax_tree import callee, walk
 
     if trait_held_by(contents.name):
         raise MetapriorError("It differs by species; run predict with --species.")
@@ -126,6 +128,8 @@ def _prior(contents: "Contents") -> "mp.Prior":
         raise MetapriorError("It has no default formula; set one with update --formula.")
     if len(contents.rows) > MOST_ROWS_FITTED:
         raise MetapriorError("It has many rows; run predict to see it.")
+    if any(callee(node) == "phylo" for node in walk(parse(contents.metadata.formula).right)):
+        raise MetapriorError("Its formula needs a tree; run predict with --tree.")
     model = mp.Model(contents.metadata.formula, contents.table())
     return model.fit(method="quadrature").predict_prior()
 

@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import metaprior as mp
-from metaprior.cli.flags import AsJson, FileFlags, RegistryPath, WhereFlag, grouped, with_groups
+from metaprior.cli.flags import (
+    AsJson,
+    CorrelationFlags,
+    FileFlags,
+    RegistryPath,
+    WhereFlag,
+    grouped,
+    with_groups,
+)
 from metaprior.cli.output import print_json, say
 from metaprior.common.errors import counted, listed
 
@@ -22,6 +30,7 @@ def verify(
     ] = None,
     where: WhereFlag = None,
     *,
+    correlation: CorrelationFlags,
     reading: FileFlags,
     registry: RegistryPath = None,
     as_json: AsJson = False,
@@ -29,14 +38,14 @@ def verify(
     """Compute a saved prior again, and look for newer studies. Exits with 1 if it differs."""
     from metaprior.fishbase.from_registry import import_remark, reader_for
     from metaprior.registry import verification
-    from metaprior.tables.select import select
 
     how = reading.keywords()
     if data is None and (where or how):
         raise typer.BadParameter("--where and the options for reading a file go with --data.")
     prior, store = mp.Prior.load(file), mp.Registry(registry)
-    table = data and select(mp.read_studies(data, **how), grouped(where, "--where"))
-    verdict = verification.verify(prior, store, table, reader_for(prior))
+    table = data and mp.read_studies(data, **how)
+    given = {"where": grouped(where, "--where"), **correlation.keywords()}
+    verdict = verification.verify(prior, store, table, reader_for(prior), **given)
     remarks = []
     if verdict.moved_defaults:
         remarks.append(
@@ -86,12 +95,17 @@ def _agreement(prior: "mp.Prior", verdict: "Verdict", data: Path | None) -> list
 
 
 def _cause(verdict: "Verdict") -> str:
-    if not verdict.same_data:
+    if verdict.other_given and not verdict.same_data:
+        other = " and ".join(verdict.other_given)
+        cause = f"For these rows, that is not the {other} that it was made from."
+    elif not verdict.same_data:
         cause = "Those are not the studies that it was made from."
     elif verdict.false_records:
         cause = " ".join(verdict.false_records)
     else:
         cause = f"The studies are the same, but it is off by {verdict.distance:.1%} of its width."
+        if verdict.recomputed.sources.at and "tree" in dict(verdict.recomputed.sources.given):
+            cause += " The new study's species may have another place in this tree."
     if not verdict.mended:
         return cause
     mended = " ".join(verdict.mended)

@@ -176,9 +176,10 @@ def _against_the_rest(
     """The draft, held against the rows that stay, and with its look-alikes."""
     head = store.revision()
     metadata, columns, new = draft.metadata, draft.columns, list(draft.put.values())
-    if metadata.formula != head.metadata.formula and head.number:
+    # Rows that share errors have to fit together, as with one rho for a study.
+    if head.number and (metadata.formula != head.metadata.formula or checks.sharing_in(metadata)):
         stay = [row for row in store.contents().rows if folded(row[0]) not in draft.put]
-        checks.check_rows(metadata, frame_of(conformed(stay, columns), columns))
+        checks.check_rows(metadata, frame_of(conformed([*stay, *new], columns), columns))
     notes = [
         f"Column {name!r} now holds text as well as numbers, so it is kept as text."
         for name, kind in head.columns.items()

@@ -1,6 +1,7 @@
 """What is checked before studies go in: the formula, the units, and double entries."""
 
 import re
+from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from statistics import median
@@ -9,9 +10,19 @@ import numpy as np
 import pandas as pd
 
 from metaprior.common.errors import MetapriorError, listed
+from metaprior.formula.observations.arguments import evaluated
 from metaprior.formula.observations.left_sides import read_response
+from metaprior.formula.observations.shared_errors import SHARING
 from metaprior.formula.syntax import parse
-from metaprior.formula.syntax_tree import columns_in
+from metaprior.formula.syntax_tree import (
+    Node,
+    argument,
+    callee,
+    column_of,
+    columns_in,
+    common_text,
+    walk,
+)
 from metaprior.registry.contents import NUMERIC, Columns, Metadata, Row, frame_of, holds_figures
 from metaprior.tables.cell_checks import refuse_rows
 from metaprior.tables.labels import column_named, folded, matching_columns, rows_named
@@ -37,8 +48,22 @@ NOISE = 1e-6
 
 
 def response_columns(metadata: Metadata) -> tuple[str, ...]:
-    """The columns on the left side of the default formula, the quantity's first."""
-    return columns_in(parse(metadata.formula).left) if metadata.formula else ()
+    """The columns of a row's own result in the default formula, the quantity's first."""
+    if not metadata.formula:
+        return ()
+    # By the count of uses, as a column may serve twice: est(y, se, control=c, control_se=se / 2).
+    uses = Counter(map(column_of, walk(parse(metadata.formula).left)))
+    uses -= Counter(
+        column_of(part) for node in sharing_in(metadata).values() for part in walk(node)
+    )
+    return tuple(name for name in uses if name)
+
+
+def sharing_in(metadata: Metadata) -> dict[str, Node]:
+    """The default formula's `within`, `rho`, `control` and `control_se`, where it has them."""
+    nodes = walk(parse(metadata.formula).left) if metadata.formula else ()
+    calls = [node for node in nodes if callee(node) == "est"]
+    return {key: node for call in calls for key in SHARING if (node := argument(call, None, key))}
 
 
 def numeric_columns(metadata: Metadata, columns: Columns, table: pd.DataFrame) -> set[str]:
@@ -46,7 +71,9 @@ def numeric_columns(metadata: Metadata, columns: Columns, table: pd.DataFrame) -
     if metadata.formula:
         used = {folded(name) for name in columns_in(parse(metadata.formula).right)}
         moderators = {folded(name) for name, kind in columns.items() if kind in NUMERIC} & used
-        return moderators | set(map(folded, response_columns(metadata)))
+        sizes = (node for key, node in sharing_in(metadata).items() if key in ("rho", "control_se"))
+        figures = [*response_columns(metadata), *(n for node in sizes for n in columns_in(node))]
+        return moderators | set(map(folded, figures))
     # With no formula to say which columns matter, every column of measurements does.
     found = {folded(name) for name, kind in columns.items() if kind == "number"}
     for name, column in table.items():
@@ -220,6 +247,10 @@ def _errors(
         names = [repr(name) for name in response_columns(now)[1:]]
         old = _standard_errors(was.formula or now.formula, before)
         yield listed(names) or "in the formula", old, _standard_errors(now.formula, after)
+    if control := sharing_in(now).get("control_se"):
+        old = evaluated(sharing_in(was).get("control_se", control), "control_se", before).values
+        new = evaluated(control, "control_se", after).values
+        yield f"control_se={common_text(control)}", old, new
     for name in _columns_for(before, now, SPREADS | VARIANCES):
         a, b = (np.abs(read_numbers(table[name]).values) for table in (before, after))
         if _role(name, now) in VARIANCES:

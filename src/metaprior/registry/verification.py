@@ -1,6 +1,6 @@
 """Computing a saved prior again, from the studies and the priors that it records."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any
@@ -11,14 +11,16 @@ import pandas as pd
 from metaprior.common.errors import MetapriorError, counted, listed
 from metaprior.formula.specification import Specification
 from metaprior.formula.syntax_tree import callee, walk
-from metaprior.model import Model
+from metaprior.inference.integration import importance
+from metaprior.model import Fit, Model
 from metaprior.prediction.fitted import with_priors
 from metaprior.priors.prior import Prior
 from metaprior.priors.replay import replay
 from metaprior.priors.sources import Sources
 from metaprior.registry.catalogue import Catalogue
 from metaprior.registry.contents import Contents, History, differences, table_of
-from metaprior.tables.select import still_selected
+from metaprior.registry.selected_covariance import selected_covariance
+from metaprior.tables.select import Where, select, still_selected
 
 PROBABILITIES = (0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975)
 EXACT, SAMPLED = 1e-3, 0.1
@@ -38,6 +40,8 @@ class Verdict:
     tolerance: float
     false_records: tuple[str, ...] = ()
     """What the prior says of its studies that they do not bear out."""
+    other_given: tuple[str, ...] = ()
+    """Which of the tree and the covariance differ from the prior's, for the same studies."""
     mended: tuple[str, ...] = ()
     """Faults of the release that made the prior, which touch its model."""
     moved_defaults: tuple[str, ...] = ()
@@ -58,14 +62,27 @@ class Verdict:
 
 
 def verify(
-    prior: Prior, registry: Catalogue, table: pd.DataFrame | None = None, read: Reader | None = None
+    prior: Prior,
+    registry: Catalogue,
+    table: pd.DataFrame | None = None,
+    read: Reader | None = None,
+    *,
+    where: Where | None = None,
+    tree: object = None,
+    covariance: object = None,
 ) -> Verdict:
-    """Hold a prior against its revision in the registry, or against `table` if that is given."""
+    """Hold a prior against its revision in the registry, or against `table` if that is given.
+
+    `where` selects from `table`. A `tree` takes the place of the one that the prior holds.
+    """
     sources = prior.sources
     if sources.formula is None:
         raise MetapriorError("This prior was not predicted from studies, so it cannot be verified.")
+    given = {"tree": sources.tree if tree is None else tree, "covariance": covariance}
+    _require_given(sources, given)
     if table is not None:
-        return _compared(prior, _recorded_model(prior, table), from_file=True)
+        given["covariance"] = selected_covariance(covariance, table, where)
+        return _compared(prior, _recorded_model(prior, select(table, where), given), from_file=True)
     if sources.collection is None:
         raise MetapriorError(
             "This prior names no collection: its studies came from a file, or were edited after "
@@ -76,7 +93,7 @@ def verify(
     else:
         then, now = (read(registry, sources.collection, at) for at in (sources.revision, None))
         histories = [History(then, now, bundled=False)]
-    model, (then, now, bundled) = _own_history(prior, histories)
+    model, (then, now, bundled) = _own_history(prior, histories, given)
     lines = differences(_selection(then, sources), _selection(now, sources))
     ids: dict[str, Any] = {
         change: tuple(lines.loc[lines["change"] == change, "id"].unique())
@@ -86,12 +103,27 @@ def verify(
     return replace(verdict, latest_revision=now.revision, bundled=bundled, **ids)
 
 
-def _own_history(prior: Prior, histories: list[History]) -> tuple[Model, History]:
+def _require_given(sources: Sources, given: Mapping[str, object]) -> None:
+    for name, value in given.items():
+        if value is None and name in dict(sources.given):
+            raise MetapriorError(
+                f"This prior rests on a {name} that was given as a matrix, which is not saved with "
+                f"it. Give the same one with --{name} FILE."
+            )
+        if value is not None and name not in dict(sources.given):
+            raise MetapriorError(f"This prior was made with no {name}. Leave out --{name}.")
+
+
+def _own_history(
+    prior: Prior, histories: list[History], given: Mapping[str, object]
+) -> tuple[Model, History]:
     """An edited copy of a bundled collection has revisions of the same numbers. The data decide."""
-    found, errors = [], []
+    found, errors, where = [], [], dict(prior.sources.where)
     for history in histories:
         try:
-            model = _recorded_model(prior, history.then.table(dict(prior.sources.where)))
+            covariance = selected_covariance(given["covariance"], table_of(history.then), where)
+            table = history.then.table(where)
+            model = _recorded_model(prior, table, {**given, "covariance": covariance})
         except MetapriorError as error:
             errors.append(error)
             continue
@@ -103,13 +135,19 @@ def _own_history(prior: Prior, histories: list[History]) -> tuple[Model, History
     return found[0]
 
 
-def _recorded_model(prior: Prior, table: pd.DataFrame) -> Model:
+def _recorded_model(prior: Prior, table: pd.DataFrame, given: Mapping[str, Any]) -> Model:
     """With every prior as recorded, so that it does not matter if the defaults have moved."""
     sources: Any = prior.sources  # Model checks the text that came from the file.
     try:
         priors = dict(sources.priors)
         return Model(
-            sources.formula, table, priors, sources.link, prior.units, sources.heterogeneity
+            sources.formula,
+            table,
+            priors,
+            sources.link,
+            prior.units,
+            sources.heterogeneity,
+            **given,
         )
     except MetapriorError as error:
         if sources.first_format > 1:
@@ -120,14 +158,23 @@ def _recorded_model(prior: Prior, table: pd.DataFrame) -> Model:
         ) from error
 
 
-def _predicted(model: Model, sources: Any) -> Prior:
+def _predicted(model: Model, sources: Any) -> tuple[Fit, Prior]:
     fit = model.fit(sources.method or "auto", seed=0, progress=False)
-    return replay(fit.predict_prior(dict(sources.at)), sources.steps)
+    return fit, replay(fit.predict_prior(dict(sources.at)), sources.steps)
+
+
+def _tolerance(fit: Fit) -> float:
+    if fit.method == "nuts":
+        return SAMPLED
+    if fit.posterior.nodes.regular:
+        return EXACT
+    # Another release may have used other importance points, and each result has its own error.
+    return 2 * max(importance.TOLERANCE, fit.error)
 
 
 def _compared(prior: Prior, model: Model, *, from_file: bool) -> Verdict:
     sources = prior.sources
-    fresh = _predicted(model, sources)
+    fit, fresh = _predicted(model, sources)
     with np.errstate(all="ignore"):
         old, new = (fresh.scale.forward(each.ppf(PROBABILITIES)) for each in (prior, fresh))
         moves = np.where(old == new, 0, np.abs(old - new) / (new[-1] - new[0]))
@@ -135,12 +182,19 @@ def _compared(prior: Prior, model: Model, *, from_file: bool) -> Verdict:
         fresh,
         same_data=_has_data_of(sources, model.spec),
         distance=float(np.nan_to_num(moves, nan=np.finfo(float).max).max()),
-        tolerance=SAMPLED if sources.method == "nuts" else EXACT,
+        tolerance=_tolerance(fit),
         false_records=_false_records(prior, fresh, from_file=from_file),
+        other_given=_other_given(sources, fresh.sources),
     )
     if verdict.agrees:
         return _with_defaults(verdict, prior, model)
     return replace(verdict, mended=_mended_faults(sources, model, same_data=verdict.same_data))
+
+
+def _other_given(saved: Sources, fresh: Sources) -> tuple[str, ...]:
+    if saved.studies != fresh.studies:
+        return ()
+    return tuple(name for name, digest in saved.given if (name, digest) not in fresh.given)
 
 
 def _false_records(prior: Prior, again: Prior, *, from_file: bool) -> tuple[str, ...]:
@@ -181,7 +235,7 @@ def _with_defaults(verdict: Verdict, prior: Prior, model: Model) -> Verdict:
     )
     if not moved or sources.method == "nuts":
         return replace(verdict, moved_defaults=moved)
-    by_default = _predicted(today, replace(sources, method=None))
+    by_default = _predicted(today, replace(sources, method=None))[1]
     return replace(verdict, moved_defaults=moved, by_default=by_default)
 
 
