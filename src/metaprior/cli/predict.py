@@ -48,6 +48,7 @@ def predict(
     save: Annotated[Path | None, flag("FILE", "Save the prior as JSON.")] = None,
     report: Annotated[Path | None, flag("FILE.html", "Write a report for a reviewer.")] = None,
     *,
+    correlation: flags.CorrelationFlags,
     reading: flags.FileFlags,
     revision: flags.Revision = None,
     registry: flags.RegistryPath = None,
@@ -55,6 +56,7 @@ def predict(
     """Give the prior for the next study."""
     from metaprior.cli import result
     from metaprior.cli.missing_formula import without_formula
+    from metaprior.registry.selected_covariance import selected_covariance
     from metaprior.tables.select import select
 
     for output, kind in ((save, files.SAVED_PRIOR), (report, files.REPORT)):
@@ -73,12 +75,15 @@ def predict(
         if species is None:
             if not (formula or new_study):
                 _refuse_fishbase(source)
+            options |= correlation.keywords()
             if _is_file(source):
                 if revision is not None:
                     raise MetapriorError("--revision is for a collection, not a file.")
-                table = select(mp.read_studies(Path(source), **how), chosen)
+                whole = mp.read_studies(Path(source), **how)
+                table = select(whole, chosen)
                 if formula is None:
                     raise MetapriorError(without_formula(table, context))
+                options["covariance"] = selected_covariance(options["covariance"], whole, chosen)
                 model = mp.Model(formula, table, **options)
             elif how:
                 raise MetapriorError(f"--{next(iter(how))} is for a file, not a collection.")
@@ -90,6 +95,7 @@ def predict(
         else:
             others: dict[str, Any] = {"--formula": formula, "--at": at, "--prior": prior}
             others |= {"--link": link, "--units": units} | {f"--{name}": True for name in how}
+            others |= {f"--{name}": file for name, file in vars(correlation).items()}
             changed = {"--heterogeneity": heterogeneity != "normal", "--method": method != "auto"}
             selection = {"registry": registry, "where": chosen, "revision": revision}
             fit, predicted, basis = _for_species(source, species, others | changed, **selection)

@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 
 from metaprior.checks.check import Check, is_cheap
+from metaprior.common.errors import counted
 from metaprior.common.number_formats import figure
 from metaprior.formula import description
+from metaprior.formula.tips import tip_key
 from metaprior.model import Fit
 from metaprior.prediction.marginals import sd_quantiles
 from metaprior.priors.distributions.links import IDENTITY, LOG, LOGIT
 from metaprior.priors.prior import Prior
+from metaprior.tables.labels import folded
 
 QUANTILES = (0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975)
 SD_QUANTILES = ("0.025", "0.5", "0.975")
@@ -33,6 +36,8 @@ def as_object(fit: Fit, prior: Prior) -> dict[str, Any]:
     return {
         "studies": spec.rows,
         "groups": {group.name: group.count for group in (*spec.groups, *spec.row_terms)},
+        "independent_errors": int(spec.independent_units.max()) + 1,
+        "given": [name for name, _ in sources.given],
         "quantiles": dict(zip(map(str, QUANTILES), quantiles, strict=True)),
         "mean": _number(prior.mean()),
         "sd": _number(prior.std()),
@@ -62,11 +67,16 @@ def as_text(fit: Fit, prior: Prior, basis: list[str]) -> str:
     priors = "; ".join(
         p.statement(key) + (" (default)" if p.reason else "") for key, p in spec.priors.items()
     )
+    given = "".join(f", with the given {name}" for name, _ in sources.given)
     sections = {
-        "Basis": basis,
+        "Basis": [*basis, *_place_in_tree(fit, prior)],
         "Pooled": [f"{description.pooled(spec)}{sources.origin(', from')}."],
         "Spread": [_spread(fit, key, units) for key in spec.sds],
-        "Assumes": [description.assumption(spec), f"Model: {sources.formula}", f"Priors: {priors}"],
+        "Assumes": [
+            description.assumption(spec),
+            f"Model: {sources.formula}{given}",
+            f"Priors: {priors}",
+        ],
         "Checks": _check_text(_check_or_excuse(fit)),
         "Method": [fit.engine],
         "Cite": list(sources.citations),
@@ -83,6 +93,21 @@ def as_text(fit: Fit, prior: Prior, basis: list[str]) -> str:
             lines.append(wrapper.fill(paragraph))
             heading = ""
     return "\n".join(lines)
+
+
+def _place_in_tree(fit: Fit, prior: Prior) -> list[str]:
+    related = fit.provenance.related
+    if related is None:
+        return []
+    column = related.level
+    label = next((v for name, v in prior.sources.at if folded(name) == folded(column)), None)
+    if label is None:
+        return [f"Unless --at {column}=NAME names a tip, the new study is unrelated to these."]
+    species = related.factors[column]
+    rows = sum(tip_key(species.levels[code]) == tip_key(label) for code in species.codes)
+    if rows:
+        return [f"{counted(rows, 'row')} of {label}, and the other studies by way of the tree."]
+    return [f"No study is of {label}, so its prior comes from its relatives in the tree."]
 
 
 def findings(fit: Fit) -> list[str]:
@@ -116,8 +141,14 @@ def _spread(fit: Fit, key: str, units: str) -> str:
     low, median, high = sd_quantiles(fit.posterior, key)
     rows = "rows" if spec.groups else "studies"
     between = {"tau": f"between {rows}", "sigma": "of the missing errors"}
-    what = between.get(key, f"between groups by {key.removeprefix('tau_')}")
+    what = between.get(key)
     scale = units if spec.link is IDENTITY else f" on the {spec.link.name} scale"
+    group = next((group for group in spec.groups if group.key == key), None)
+    if group:
+        what = f"{'along the tree of' if group.related else 'between groups by'} {group.level}"
+    if group and group.slope:
+        moderator = group.name.rpartition("|")[0]
+        what, scale = f"of the slope of {moderator} {what}", f"{scale} per unit"
     interval = f"95% interval {figure(low)} to {figure(high)}"
     if spec.sds[key].fixed is not None:
         interval = "fixed"
