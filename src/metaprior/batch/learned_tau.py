@@ -14,17 +14,20 @@ import numpy as np
 import pandas as pd
 
 from metaprior.batch.groups import By, groups_of
-from metaprior.common.arrays import Floats, normalised, slices
+from metaprior.common.arrays import Floats, Integers, normalised, slices
 from metaprior.common.errors import MetapriorError, counted
 from metaprior.formula.hyperpriors import Hyperprior
 from metaprior.formula.specification import Specification
 from metaprior.formula.standardised import independent_columns, standardised
+from metaprior.formula.syntax import parse
+from metaprior.formula.syntax_tree import callee, walk
 from metaprior.inference.engines.choice import engine_for
 from metaprior.model import Model
 from metaprior.priors.distributions.distribution import Distribution
 from metaprior.priors.distributions.links import IDENTITY, LOG
 from metaprior.priors.prior import Prior
 from metaprior.priors.sources import Sources
+from metaprior.tables.cell_checks import refuse_rows
 
 LEAST_GROUPS = 5
 """Fewer say next to nothing of `s`."""
@@ -39,7 +42,13 @@ SIGMAS = 16
 
 
 def learn_tau(
-    formula: str, data: pd.DataFrame, by: By, *, link: str | None = None, units: str | None = None
+    formula: str,
+    data: pd.DataFrame,
+    by: By,
+    *,
+    link: str | None = None,
+    units: str | None = None,
+    covariance: object = None,
 ) -> Prior:
     """The prior for `tau` in a new group, from how much studies differ within many others.
 
@@ -52,6 +61,7 @@ def learn_tau(
         by: The column, or columns, whose labels name a group.
         link: As for `Model`.
         units: As for `Model`.
+        covariance: As for `Model`. Rows whose errors are tied have to be in one group.
 
     Examples:
         >>> lengths = [30, 34, 52, 49, 18, 23, 75, 66, 41, 44]
@@ -59,8 +69,12 @@ def learn_tau(
         >>> round(float(mp.learn_tau("log(lm) ~ 1", fish, by="species").ppf(0.5)), 2)
         0.11
     """
+    if any(callee(node) == "phylo" for node in walk(parse(formula).right)):
+        raise MetapriorError(
+            "learn_tau takes no group terms, so take phylo(...) out of the formula."
+        )
     # No part of the result depends on this prior. It only spares the search for a default.
-    model = Model(formula, data, {"tau": "HalfNormal(1)"}, link, units)
+    model = Model(formula, data, {"tau": "HalfNormal(1)"}, link, units, covariance=covariance)
     spec = model.spec
     if spec.groups:
         raise MetapriorError(
@@ -68,6 +82,7 @@ def learn_tau(
             "of the formula. If several rows come from one study, average them first."
         )
     labels, groups = groups_of(model.data, by)
+    _require_independent(spec, groups, model.data)
     parts = [_group_model(spec, rows) for rows in groups if len(rows) > 1]
     useful = [part for part in parts if part]
     telling = sum(part.response.can_differ for part in useful)
@@ -96,12 +111,25 @@ def learn_tau(
         sources=Sources(
             studies=known.studies,
             data_hash=known.data_hash,
+            given=known.given,
             collection=known.collection,
             revision=known.revision,
             where=known.where,
             citations=known.citations,
         ),
         notes=(note,),
+    )
+
+
+def _require_independent(spec: Specification, groups: list[Integers], table: pd.DataFrame) -> None:
+    """The groups' likelihoods are multiplied, so no error may be shared between two of them."""
+    units = spec.independent_units
+    spans = np.bincount(np.concatenate([np.unique(units[rows]) for rows in groups]))
+    refuse_rows(
+        table,
+        spans[units] > 1,
+        "learn_tau takes its groups as independent, but errors are shared between groups",
+        "Keep each such study or control in one group, and leave its other rows out.",
     )
 
 

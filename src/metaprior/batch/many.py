@@ -6,21 +6,25 @@ from concurrent.futures import Executor, as_completed
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
+from scipy import sparse
 
 from metaprior.batch.groups import By, groups_of
 from metaprior.common.arrays import slices
 from metaprior.common.errors import MetapriorError
 from metaprior.formula.specification import Heterogeneity, as_table
 from metaprior.formula.syntax import parse
+from metaprior.formula.tips import TreeSource, read_tips
 from metaprior.inference.methods import Method
 from metaprior.inference.true_value import REPORTED
 from metaprior.model import Model
 from metaprior.prediction.marginals import COLUMNS
+from metaprior.registry.selected_covariance import selected_covariance
 from metaprior.tables.labels import column_named, matching_columns
 from metaprior.tables.origin import Origin, origin_of, stamped
 
@@ -29,8 +33,15 @@ TASKS = 200
 """Groups travel in about this many tasks: a quick fit takes less time than sending it does."""
 
 type Result = dict[str, object]
-type Part = tuple[pd.DataFrame, list[int], list[Origin]]
-"""Several groups' rows, one group after another, with the size and origin of each."""
+
+
+class Part(NamedTuple):
+    """Several groups' rows, one group after another, with the size and origin of each."""
+
+    table: pd.DataFrame
+    sizes: list[int]
+    origins: list[Origin]
+    covariance: sparse.csr_array | None
 
 
 def fit_each(
@@ -43,6 +54,8 @@ def fit_each(
     link: str | None = None,
     units: str | None = None,
     heterogeneity: Heterogeneity = "normal",
+    covariance: object = None,
+    tree: TreeSource | None = None,
     method: Method = "auto",
     seed: int | None = 0,
     executor: Executor | None = None,
@@ -54,6 +67,7 @@ def fit_each(
 
     Args:
         by: The column, or columns, whose labels name a group.
+        covariance: For all of `data`. Each group takes the part among its own rows.
         executor: Any `concurrent.futures` executor; for Dask, `client.get_executor()`. It is left
             open. By default the fits run here, one after another.
         progress: Whether to show a bar, in a terminal or a notebook.
@@ -80,9 +94,20 @@ def fit_each(
     origins = [_narrowed(origin, label) for label in labels.to_dict("records")]
     table, sizes = data[list(dict.fromkeys([*ids, *used]))], [len(rows) for rows in groups]
     shares = slices(len(groups), 1, math.ceil(len(groups) / TASKS))
-    parts = [(table.take(np.concatenate(groups[s])), sizes[s], origins[s]) for s in shares]
+    matrix, parts = selected_covariance(covariance, data, None), []
+    for share in shares:
+        taken = np.concatenate(groups[share])
+        among = None if matrix is None else matrix[taken][:, taken]
+        parts.append(Part(table.take(taken), sizes[share], origins[share], among))
+    tips = None if tree is None else read_tips(tree)
     model = partial(
-        Model, formula, priors=priors, link=link, units=units, heterogeneity=heterogeneity
+        Model,
+        formula,
+        priors=priors,
+        link=link,
+        units=units,
+        heterogeneity=heterogeneity,
+        tree=tips,
     )
     job = partial(_fit_part, model, method, seed, at)
     console, results = Console(stderr=True), {}
@@ -110,14 +135,15 @@ def _narrowed(origin: Origin, label: Mapping) -> Origin:
 def _fit_part(
     model: Callable[..., Model], method: Method, seed: int | None, at: Mapping | None, part: Part
 ) -> list[Result]:
-    table, sizes, origins = part
+    table, sizes, origins, covariance = part
     results = []
     for size, end, origin in zip(sizes, accumulate(sizes), origins, strict=True):
-        rows = table.iloc[end - size : end]
+        own = slice(end - size, end)
+        rows, among = table.iloc[own], None if covariance is None else covariance[own, own]
         if origin != Origin():
             rows = stamped(rows, origin)
         try:
-            fit = model(rows).fit(method, seed, progress=False)
+            fit = model(rows, covariance=among).fit(method, seed, progress=False)
             prior = fit.predict_prior(at)
             values = [*prior.ppf(REPORTED), fit.method, prior, None]
             results.append(dict(zip(RESULTS, values, strict=True)))
@@ -137,7 +163,7 @@ def _finished(
     try:
         for future in as_completed(futures):
             number, error = futures[future], future.exception()
-            yield number, [_failure(error)] * len(parts[number][1]) if error else future.result()
+            yield number, [_failure(error)] * len(parts[number].sizes) if error else future.result()
     finally:
         # After Ctrl-C, the user's executor should not go on with our queue.
         for future in futures:
