@@ -24,19 +24,19 @@ def check_shape(rows: int, columns: int, subject: str = "The table") -> None:
             raise exceeded(f"{subject} has", f"{most:,} {noun}")
 
 
-def check_size(size: int, most: int, subject: str) -> None:
+def check_size(size: int, most: int, subject: str, advice: str = ADVICE) -> None:
     if size > most:
         sizes = f"{size / 1e6:,.0f} MB, and the limit is {most / 1e6:,.0f} MB"
-        raise MetapriorError(f"{subject} takes {sizes}. {ADVICE}")
+        raise MetapriorError(f"{subject} takes {sizes}. {advice}")
 
 
-def file_bytes(path: Path, most: int = FILE_BYTES) -> bytes:
+def file_bytes(path: Path, most: int = FILE_BYTES, advice: str = ADVICE) -> bytes:
     """A file's content, if it is there and not too large."""
     try:
-        check_size(path.stat().st_size, most, str(path))
+        check_size(path.stat().st_size, most, str(path), advice)
         with path.open("rb") as file:
             content = file.read(-1 if path.is_file() else most + 1)  # A pipe has no size.
     except OSError as error:
         raise MetapriorError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    check_size(len(content), most, str(path))
+    check_size(len(content), most, str(path), advice)
     return content

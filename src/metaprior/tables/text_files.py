@@ -21,7 +21,7 @@ MARKUP_CHARACTERS = 2000
 
 
 def text_sheet(content: bytes, stated: Stated) -> Sheet:
-    text = _decoded(content, stated.encoding)
+    text = decoded(content, stated.encoding)
     _require_no_markup(text)
     limits.check_shape(max(text.count("\n"), text.count("\r")) - SAMPLE, 1, "It")
     separator = stated.sep or _separator(text[:SAMPLE_CHARACTERS])
@@ -45,7 +45,7 @@ def text_sheet(content: bytes, stated: Stated) -> Sheet:
     return Sheet(grid, separator, quoted)
 
 
-def _decoded(content: bytes, encoding: str | None) -> str:
+def decoded(content: bytes, encoding: str | None) -> str:
     import chardet
 
     name = encoding or chardet.detect(
