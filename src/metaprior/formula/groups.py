@@ -16,6 +16,7 @@ from metaprior.formula.relatedness import Precision, Relatedness, unrelated
 from metaprior.formula.standardised import zero_is_far
 from metaprior.formula.syntax_tree import Formula, is_intercept
 from metaprior.formula.tips import Tips, tip_key
+from metaprior.tables.labels import matching_columns
 
 PHYLO = "phylo(...)"
 """Stands for the path of a phylogenetic term."""
@@ -124,12 +125,16 @@ def read_groups(
     terms: Sequence[Any], formula: Formula, table: pd.DataFrame, tips: Tips | None
 ) -> tuple[Group, ...]:
     """The group terms, those with the fewest groups first."""
-    species = _species(terms, tips)
     paths = [(PHYLO,) if _phylo_column(term) else _path(term) for term in terms]
+    species = _species(terms, tips)
     columns = dict.fromkeys(name for path in paths if path != (PHYLO,) for name in path)
     factors = {name: Factor(*filled_labels(table, name)) for name in columns}
     if species and tips:
-        factors[species] = _on_tips(Factor(*filled_labels(table, species)), species, tips)
+        on_tips = _on_tips(Factor(*filled_labels(table, species)), species, tips)
+        column = matching_columns(table.columns, species)
+        for name in (species, *columns):
+            if matching_columns(table.columns, name) == column:
+                factors[name] = on_tips
     groups = []
     for term, path in zip(terms, paths, strict=True):
         if path == (PHYLO,) and species and tips:
@@ -228,7 +233,8 @@ def _path(term: Any) -> tuple[str, ...]:
     components = getattr(term.factor, "components", [None])
     if not all(isinstance(part, Variable) and isinstance(part.name, str) for part in components):
         raise MetapriorError(
-            "A group term needs plain columns after '|', as in (1|source), or else (1|phylo(species))."
+            "A group term needs plain columns after '|', as in (1|source); or else one column "
+            "in phylo(...), by itself, as in (1|phylo(species))."
         )
     return tuple(part.name for part in components)
 

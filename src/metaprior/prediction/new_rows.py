@@ -129,7 +129,8 @@ def _find(group: Group, labels: dict[str, Integers], terms: tuple[Group, ...]) -
     is_new = (asked != BLANK) & ~np.array(list(map(np.isin, asked, own)))
     found = np.full(asked.shape[1], NEW)
     # In (1|a/b) a label of b names a group. In (1|b) + (1|a:b) it need not.
-    names_group = len(names) == 1 or all(list(term.factors) != names[-1:] for term in terms)
+    plain = [list(term.factors) for term in terms if not term.related]
+    names_group = len(names) == 1 or names[-1:] not in plain
     recurs = len(set(own[-1].tolist())) < group.count
     wanted = (asked[-1] != BLANK) & ~is_new[-1] & ~(is_new.any(axis=0) & recurs)
     patterns = (asked != BLANK).T @ 2.0 ** np.arange(len(names))
@@ -164,6 +165,8 @@ def _place_within(
     inner: Group, outer: Group, known: dict[str, Integers], labels: dict[str, Integers]
 ) -> None:
     """Put rows of a known group in its parent, where the nesting is only in the data."""
+    if list(inner.factors.values())[-1].tips:
+        return  # A species that only one paper has studied may still turn up in another.
     rows = known[inner.name] != NEW
     parents = outer.codes[inner.first][known[inner.name]]
     if not (rows & (parents != known[outer.name])).any() or not lies_within(inner, outer):

@@ -19,6 +19,7 @@ from metaprior.tables.labels import rows_named
 from metaprior.tables.roles import holds_ratios, other_kind_of_error
 
 EST_FORMS = "est(y, se), est(y, var=v), est(y, sd=s, n=n), est(y, lower=a, upper=b) or est(y, n=n)"
+SHARED_FORMS = "for shared errors, add within=study, rho=0.6 or control=label, control_se=s"
 ERROR_KINDS = MappingProxyType(
     {
         "se": ("a standard error", "{}"),
@@ -40,7 +41,7 @@ def est_arguments(left: Node, link: Link | None, text: str) -> tuple[dict[str, N
         left, link = left.args[0], written
     if callee(left) == "est":
         named = ("var", "sd", "n", "lower", "upper", "level", *SHARING)
-        arguments = arguments_of(left, ("y", "se"), named, EST_FORMS)
+        arguments = arguments_of(left, ("y", "se"), named, f"{EST_FORMS}; {SHARED_FORMS}")
     elif column_of(left) or callee(left) == "I":
         arguments = {"y": left}
     else:

@@ -14,15 +14,17 @@ import pandas as pd
 from scipy import sparse
 
 from metaprior.common.arrays import Floats, Integers
-from metaprior.common.errors import MetapriorError, listed
+from metaprior.common.errors import MetapriorError
 from metaprior.formula.groups import Factor, Group, crossed
 from metaprior.formula.observations.arguments import evaluated
 from metaprior.formula.relatedness import Blocks
-from metaprior.formula.syntax_tree import Node, column_of
+from metaprior.formula.syntax_tree import Node, column_of, columns_in, common_text
 from metaprior.formula.user_matrices import (
+    LABELLING,
     aligned,
     as_sparse,
     correlations,
+    readings,
     require_few,
     require_positive,
 )
@@ -35,6 +37,8 @@ LEAST_OWN = 1e-8
 """The share of a row's variance that no other row has. With less, two rows are one result."""
 SAME_VARIANCE = 0.02
 """A matrix's diagonal may differ from se^2 by this share, as an error rounded to 3 digits does."""
+DECIMALS = range(3, 9)
+"""Or it may be se^2 to so many places, which leaves a small variance few digits."""
 
 
 class Shared(NamedTuple):
@@ -61,7 +65,8 @@ def stated_sharing(
     parts, words = [], []
     if "within" in arguments:
         parts.append(_within(arguments, table, se))
-        words.append(f"correlate within each {column_of(arguments['within'])}")
+        rho = column_of(arguments["rho"]) or common_text(arguments["rho"])
+        words.append(f"correlate within each {column_of(arguments['within'])} (rho = {rho})")
     if "control" in arguments:
         parts.append(_control(arguments, table, se, per_unit))
         words.append(f"share a control's within each {column_of(arguments['control'])}")
@@ -83,25 +88,18 @@ def given_covariance(
     given: object, table: pd.DataFrame, se: Floats, per_unit: Floats
 ) -> tuple[Floats, Shared]:
     """The rows' variances on the link scale, and what they share. `se` is NaN where not stated."""
-    matrix = as_sparse(_by_label(given, table), "covariance")
-    if matrix.shape[0] != len(table):
-        raise MetapriorError(
-            f"The covariance has {matrix.shape[0]:,} rows, but the table has {len(table):,}. If "
-            "rows were left out, give it as a DataFrame with the studies' ids as its labels."
-        )
-    matrix = sparse.diags_array(per_unit) @ matrix @ sparse.diags_array(per_unit)
-    advice = "Look for a correlation beyond 1, or a row that is there twice."
-    shared, variance = (
-        _from_matrix(matrix, table, "have the given covariance", advice),
-        matrix.diagonal(),
-    )
+    natural = (se / per_unit) ** 2
+    matrix = _in_order(given, table, natural)
+    scales = sparse.diags_array(per_unit)
+    advice = "Look for a correlation beyond 1, a row that is there twice, or too few digits."
+    shared = _from_matrix(scales @ matrix @ scales, table, "have the given covariance", advice)
     refuse_rows(
         table,
-        np.abs(variance / se**2 - 1) > SAME_VARIANCE,
+        _at_odds(matrix.diagonal(), natural),
         "The covariance's diagonal is not the square of the formula's error",
         "It holds variances, in the table's order. Correct one of the two, or write est(y) alone.",
     )
-    return variance, shared
+    return matrix.diagonal() * per_unit**2, shared
 
 
 class _Part(NamedTuple):
@@ -121,13 +119,16 @@ def _within(arguments: Mapping[str, Node], table: pd.DataFrame, se: Floats) -> _
     name, codes = _labels(arguments, "within", table)
     require_filled(table, name, codes < 0)
     sizes, rho = np.bincount(codes)[codes], evaluated(arguments["rho"], "rho", table)
-    values = np.where(sizes > 1, rho.between(-1, 1, "a correlation lies between -1 and 1"), 0)
+    rule = "a correlation lies between -1 and 1, and is neither"
+    if not columns_in(arguments["rho"]) and abs(rho.values[0]) >= 1:
+        raise MetapriorError(f"rho is {rho.values[0]:g}, but {rule}.")
+    values = np.where(sizes > 1, rho.between(-1, 1, rule), 0)
     refuse_rows(table, np.isnan(values), f"{rho.name} is blank", "Fill it in.")
     rho.require(
         values * (sizes - 1) > -1, f"m rows of one {name} can correlate only above -1 / (m - 1)"
     )
     _require_constant(table, codes, values, f"{rho.name} differs from the rest of its {name}")
-    return _part(table, codes, values * se**2, se)
+    return _part(table, codes, np.where(values == 0, 0, values * se**2), se)
 
 
 def _control(
@@ -147,12 +148,19 @@ def _control(
     refuse_rows(
         table, np.isnan(errors), f"{cells.name} is blank", "Its control is shared, so fill it in."
     )
+    whole = errors > se * (1 - LEAST_OWN)
+    refuse_rows(
+        table,
+        whole & (np.bincount(codes, whole)[codes] > 1),
+        f"{cells.name} is the whole of the error",
+        "That would make them one result. Give the standard error of the control's mean alone.",
+    )
     return _part(table, codes, errors**2, se)
 
 
 def _labels(arguments: Mapping[str, Node], role: str, table: pd.DataFrame) -> tuple[str, Integers]:
     if not (name := column_of(arguments[role])):
-        raise MetapriorError(f"{role}= takes a column of labels, such as {role}=study.")
+        raise MetapriorError(f"{role}= takes one column of labels, with no quotes: {role}=study.")
     return name, levels_of(column_named(table, name))[0]
 
 
@@ -163,7 +171,7 @@ def _require_constant(table: pd.DataFrame, codes: Integers, values: Floats, faul
 
 
 def _part(table: pd.DataFrame, codes: Integers, variance: Floats, se: Floats) -> _Part:
-    shares = np.bincount(codes)[codes] > 1
+    shares = (np.bincount(codes)[codes] > 1) & (variance != 0)
     advice = "A row whose error is shared needs one."
     refuse_rows(table, shares & np.isnan(se), "There is no standard error", advice)
     return _Part(codes, np.where(shares, variance, 0))
@@ -184,21 +192,32 @@ def _from_matrix(matrix: sparse.csr_array, table: pd.DataFrame, words: str, advi
     return Shared(term, np.where(shares, least / 2, 1) * variance, words)
 
 
-def _by_label(given: object, table: pd.DataFrame) -> object:
-    """A DataFrame is matched to the rows by their ids, or else by the table's index."""
-    if not isinstance(given, pd.DataFrame):
-        return given
-    frame = aligned(given, "covariance", folded)
-    labels, ids = pd.Index(map(folded, frame.index)), row_ids(table)
-    numbered = isinstance(frame.index, pd.RangeIndex) or ids == row_ids(
-        table[[]].reset_index(drop=True)
-    )
-    for names in (table.index, ids) if numbered else (ids, table.index):
-        places = labels.get_indexer(list(map(folded, names)))
-        if (places >= 0).all() and len(set(places)) == len(table):
-            return frame.iloc[places, places]
-    missing = [name for name in ids if folded(name) not in labels]
-    raise MetapriorError(
-        f"The covariance has no row labelled {listed(missing, 5)}. Label it by the table's id "
-        "column or its index, or give it as an array in the table's order."
-    )
+def _at_odds(diagonal: Floats, variance: Floats) -> np.ndarray:
+    """`variance` is the formula's, and NaN where it has none."""
+    rounded = [np.isclose(diagonal, variance.round(places), atol=0) for places in DECIMALS]
+    return (np.abs(diagonal / variance - 1) > SAME_VARIANCE) & ~np.any(rounded, axis=0)
+
+
+def _in_order(given: object, table: pd.DataFrame, variance: Floats) -> sparse.csr_array:
+    """The matrix for the table's rows. The formula's variances settle how to read its labels."""
+    if isinstance(given, pd.DataFrame):
+        given = aligned(given, "covariance", folded)
+    matrix = as_sparse(given, "covariance")
+    size = matrix.shape[0]
+    if isinstance(given, pd.DataFrame | pd.Series):
+        ways = readings(given.index, table, "covariance")
+    else:
+        ways = [np.arange(size)] if size == len(table) else []
+    if not ways:
+        raise MetapriorError(
+            f"The covariance has {size:,} rows, but the table has {len(table):,}. If rows were "
+            "left out, give it as a DataFrame with the studies' ids as its labels."
+        )
+    ways = [way for way in ways if not _at_odds(matrix.diagonal()[way], variance).any()] or ways[:1]
+    first, *others = (matrix[way][:, way] for way in ways)
+    if any(abs(first - other).max() > 0 for other in others):
+        raise MetapriorError(
+            "The covariance's labels only number its rows, and the table is numbered in another "
+            f"order, so it is unclear which row is which. {LABELLING}"
+        )
+    return first
