@@ -37,7 +37,7 @@ LEAST_NU, WIDER = 5, 1.3
 counts leave a tail that is the prior's, and far longer than the sites'."""
 ANCHORS = 64
 """The nodes at which the sites are worked out."""
-DRAWS, MOST_PER_NODE, MOST_DRAWN = 2**15, 16, 2**23
+DRAWS, MOST_PER_NODE, MOST_DRAWN = 2**16, 16, 2**23
 """Of each integrated effect, spread over its quantiles at each node, within so many numbers."""
 
 
@@ -48,7 +48,7 @@ class CorrectedEngine:
     sites_at: Callable[[Floats], tuple[Sites, np.ndarray]]
     table: LikelihoodTable
 
-    own_error, grid_axes = 2.5e-3, -1  # Each node is one draw, so no grid will do.
+    own_error, grid_axes = 3.5e-3, -1  # Each node is one draw, so no grid will do.
 
     @property
     def basis(self) -> Basis:

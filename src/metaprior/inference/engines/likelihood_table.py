@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metaprior.common.arrays import Floats, Integers
+from metaprior.common.arrays import IN_FAST_CACHE, Floats, Integers, slices
 from metaprior.formula.specification import Specification
 from metaprior.inference.engines.row_likelihood import fit_rows
 
@@ -46,6 +46,10 @@ class LikelihoodTable:
 
     def at(self, eta: Floats, tau: Floats) -> Floats:
         """`eta` is (J, K, rows), and `tau` is (J,)."""
+        parts = slices(len(eta), eta[0].size, IN_FAST_CACHE)
+        return np.concatenate([self._at(eta[part], tau[part]) for part in parts])
+
+    def _at(self, eta: Floats, tau: Floats) -> Floats:
         first, weights = _cubic(np.arcsinh(tau / TAU_UNIT) / TAU_STEP + 1, TAU_NODES)
         shares = np.zeros((len(tau), TAU_NODES))
         np.put_along_axis(shares, first[:, None] + np.arange(4), np.transpose(weights), axis=1)

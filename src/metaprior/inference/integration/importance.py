@@ -14,6 +14,7 @@ from metaprior.common.errors import ConvergenceError
 from metaprior.inference.integration.accuracy import block_error
 from metaprior.inference.integration.coordinates import Coordinates
 from metaprior.inference.integration.peak import Peak
+from metaprior.inference.locations import own_rows
 from metaprior.inference.posterior import Nodes, Posterior
 from metaprior.inference.quasi_random import BLOCKS, LATTICE_AXES, lattice_points, student_points
 from metaprior.inference.reweighting.trust import effective_points, pareto_shape, trusted
@@ -58,11 +59,15 @@ def by_importance(peak: Peak) -> Posterior:
         error = block_error(posterior, BLOCKS)
         effective, pareto_k = float(effective_points(weights)), pareto_shape(weights)
         sound = trusted(weights, unseen=0) and error < WORST_ERROR
+        known = _known_error(posterior)
+        precise = error < max(TOLERANCE, 2 * coordinates.engine.own_error) and known < WORST_ERROR
         last = count == COUNTS[-1] or count * coordinates.spec.rows > BUDGET
-        if sound and (error < max(TOLERANCE, 2 * coordinates.engine.own_error) or last):
+        if sound and (precise or last):
             found = {"pareto_k": pareto_k, "effective_points": effective}
             nodes = replace(nodes, diagnostics=found)
-            return replace(posterior, nodes=nodes, error=error + posterior.coefficients.error)
+            return replace(
+                posterior, nodes=nodes, error=max(error, known) + posterior.coefficients.error
+            )
         if coordinates.engine.own_error and count * coordinates.spec.rows > 2 * BUDGET:
             break  # Its nodes are dear, so NUTS is the quicker way from here.
         trust = effective / (effective + POINTS_PER_AXIS * coordinates.size)
@@ -71,6 +76,16 @@ def by_importance(peak: Peak) -> Posterior:
     raise ConvergenceError(
         f"importance sampling over the SDs is unreliable (Pareto k {pareto_k:.2f}, "
         f"{effective:.0f} effective points)"
+    )
+
+
+def _known_error(posterior: Posterior) -> float:
+    """Effects that are drawn add noise, above all in the groups of the most extreme rows."""
+    if not (posterior.effects and posterior.coefficients.sampled):
+        return 0.0
+    rows, y = own_rows(posterior.spec), posterior.spec.response.y
+    return max(
+        block_error(posterior, BLOCKS, rows[np.array([i])]) for i in (y.argmin(), y.argmax())
     )
 
 
