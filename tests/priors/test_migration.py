@@ -70,6 +70,20 @@ def test_a_file_of_format_2_opens_whole():
     assert (saved.sources.first_format, saved.link_given) == (2, True)
 
 
+def test_a_file_of_format_3_with_a_tree_follows_from_it():
+    saved = mp.Prior.load(HERE / "saved-version-3-tree.json")
+    studies = pd.DataFrame({"y": [0.1, 0.3, 1.4], "species": list("ABC")})
+    model = mp.Model(
+        saved.sources.formula, studies, dict(saved.sources.priors), tree=saved.sources.tree
+    )
+    again = model.fit().predict_prior(dict(saved.sources.at))
+    assert (again.sources.given, again.sources.data_hash) == (
+        saved.sources.given,
+        saved.sources.data_hash,
+    )
+    assert again.interval() == pytest.approx(saved.interval())
+
+
 def test_a_file_of_format_3_opens_whole():
     saved = mp.Prior.load(HERE / "saved-version-3.json")
     again = assert_follows(saved, STUDIES)

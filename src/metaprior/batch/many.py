@@ -24,7 +24,7 @@ from metaprior.inference.methods import Method
 from metaprior.inference.true_value import REPORTED
 from metaprior.model import Model
 from metaprior.prediction.marginals import COLUMNS
-from metaprior.registry.selected_covariance import selected_covariance
+from metaprior.registry.selected_covariance import in_table_order
 from metaprior.tables.labels import column_named, matching_columns
 from metaprior.tables.origin import Origin, origin_of, stamped
 
@@ -94,7 +94,8 @@ def fit_each(
     origins = [_narrowed(origin, label) for label in labels.to_dict("records")]
     table, sizes = data[list(dict.fromkeys([*ids, *used]))], [len(rows) for rows in groups]
     shares = slices(len(groups), 1, math.ceil(len(groups) / TASKS))
-    matrix, parts = selected_covariance(covariance, data, None), []
+    matrix = None if covariance is None else in_table_order(covariance, data)
+    parts = []
     for share in shares:
         taken = np.concatenate(groups[share])
         among = None if matrix is None else matrix[taken][:, taken]

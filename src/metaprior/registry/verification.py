@@ -78,6 +78,9 @@ def verify(
     sources = prior.sources
     if sources.formula is None:
         raise MetapriorError("This prior was not predicted from studies, so it cannot be verified.")
+    if sources.tree is not None and not sources.tree.endswith(";"):
+        # Any other text would be taken for the name of a file.
+        raise MetapriorError("This prior is damaged: its tree is not Newick text.")
     given = {"tree": sources.tree if tree is None else tree, "covariance": covariance}
     _require_given(sources, given)
     if table is not None:
@@ -150,6 +153,11 @@ def _recorded_model(prior: Prior, table: pd.DataFrame, given: Mapping[str, Any])
             **given,
         )
     except MetapriorError as error:
+        if sources.tree and given["tree"] is sources.tree:
+            raise MetapriorError(
+                "Cannot compute this prior again from these studies, with its saved tree, which "
+                f"has only the species that it was made from. {error}"
+            ) from error
         if sources.first_format > 1:
             raise
         raise MetapriorError(
