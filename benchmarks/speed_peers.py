@@ -36,9 +36,9 @@ seconds(RBesT::gMAP(cbind(events, n - events) ~ 1 | study, family = binomial, da
 """
 
 
-def ours(formula, table, priors=None, at=None):
+def ours(formula, table, priors=None, at=None, method="auto"):
     def job():
-        fit = mp.Model(formula, table, priors).fit(seed=0, progress=False)
+        fit = mp.Model(formula, table, priors).fit(method, seed=0, progress=False)
         return fit.predict_prior(at).ppf(QUANTILES)
 
     return seconds(job)
@@ -105,8 +105,9 @@ def comparisons():
 
     crossed = levels.assign(year=np.arange(60) % 7)
     priors = PRIORS | {"tau_lab": "HalfNormal(1)", "tau_year": "HalfNormal(1)"}
-    own = ours("est(y, se) ~ 1 + (1|lab) + (1|year)", crossed, priors)
-    yield "Crossed groups, by NUTS", own, "Bambi by hand", bambi_by_hand(crossed, True), 1
+    formula, other = "est(y, se) ~ 1 + (1|lab) + (1|year)", bambi_by_hand(crossed, True)
+    yield "Crossed groups, 60 rows", ours(formula, crossed, priors), "Bambi by hand", other, 100
+    yield "... by NUTS", ours(formula, crossed, priors, method="nuts"), "Bambi by hand", other, 1
 
 
 def main():

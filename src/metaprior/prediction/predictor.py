@@ -156,7 +156,7 @@ def prior_for(
         link=spec.link.name,
         units=provenance.units,
         quantity=provenance.quantity,
-        sources=replace(provenance.sources, at=known),
+        sources=provenance.sources_at(known),
         notes=notes,
         observation_unit=spec.response.observation_unit,
     )
