@@ -130,7 +130,7 @@ class CorrectedEngine:
         u = (found.effects() * signed).sum(axis=1) + found.factors.noise(others)
         eta = gamma @ self.covariance.columns[:, :-1].T + (equations.z @ u).T
         terms = equations.by_group(u, spec.groups)
-        effects = [np.repeat(each.T[:, None], count, axis=1) for each in terms]
+        effects: list[Floats] = [np.repeat(each.T[:, None], count, axis=1) for each in terms]
         if exact is None:
             true = self.table.at(self.covariance.known + eta[:, None], spec.tau(sds))[:, 0]
             site = NORMAL.logpdf(sites.residuals.T, eta, np.sqrt(sites.variances.T))

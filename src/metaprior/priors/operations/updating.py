@@ -136,7 +136,9 @@ def _by_evidence(pieces: list[Updated]) -> tuple[Mixture, ...]:
     if not np.isfinite(logs.max()):
         raise MetapriorError("The prior gives these data no probability at all. Check their units.")
     parts = [part.weighing(w) for w, (_, part) in zip(normalised(logs), pieces, strict=True)]
-    return tuple(part.chosen(part.weights > 0) for part in parts if part.weights.any())
+    return tuple(
+        p if p.weights.all() else p.chosen(p.weights > 0) for p in parts if p.weights.any()
+    )
 
 
 def _posterior(part: Mixture, log_weights: Floats, parameters: tuple[Floats, ...]) -> Updated:
