@@ -96,6 +96,6 @@ def test_an_empty_selection():
 
 
 def test_quadrature_says_why_it_does_not_apply():
-    model = mp.Model("p(e, 10) ~ (1|g)", pd.DataFrame(GOOD))
-    with pytest.raises(mp.MetapriorError, match="counts and group levels"):
+    model = mp.Model("p(e, 10) ~ (1|g)", pd.DataFrame(GOOD), heterogeneity="student_t")
+    with pytest.raises(mp.MetapriorError, match="Student-t heterogeneity and group levels"):
         model.fit("quadrature")

@@ -102,7 +102,7 @@ def as_sparse(given: Any, what: str) -> sparse.csr_array:
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         shape = " by ".join(map(str, matrix.shape)) or "one number"
         raise MetapriorError(f"The {what} must be a square matrix, but its shape is {shape}.")
-    require_few(matrix.nnz if sparse.issparse(matrix) else np.count_nonzero(matrix), what)
+    require_few(matrix.nnz if sparse.issparse(matrix) else int(np.count_nonzero(matrix)), what)
     matrix = sparse.csr_array(matrix, dtype=float, copy=True)
     matrix.eliminate_zeros()
     return matrix
@@ -154,7 +154,7 @@ def require_positive(
     blocks: Blocks, bad: np.ndarray, names: Sequence[str], what: str, advice: str
 ) -> None:
     if bad.any():
-        among = np.flatnonzero(blocks.labels == blocks.labels[bad.argmax()])
+        among = np.flatnonzero(blocks.labels == blocks.labels[bad.argmax()]).tolist()
         raise MetapriorError(
             f"The {what} is not positive definite among {listed([names[i] for i in among], 5)}: "
             f"some combination of them would have no variance, or less. {advice}"
