@@ -24,6 +24,7 @@ nav:
   - Start: index.md
   - Tutorials:
       - Baltic herring: herring.md
+      - Related species: offspring.md
       - A pilot study: pilot.md
       - An eDNA survey: edna.md
       - Coming from R: coming-from.md
@@ -48,6 +49,7 @@ nav:
       - Speed: speed.md
   - Reference:
       - Formulas: formula.md
+      - Correlated studies: correlated.md
       - Command line: cli.md
       - API: api.md
       - Architecture: architecture.md
