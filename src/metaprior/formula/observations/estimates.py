@@ -197,10 +197,9 @@ class Estimates(Observations):
         log_marginal = NORMAL.logpdf(residual, 0.0, np.sqrt(total))
         if not moments:
             return RowFit(log_marginal[0])
-        slope, curvature = residual / total, np.ones_like(log_marginal) / total
-        fit = RowFit(
-            log_marginal, slope, curvature, between * slope, between * sampling * curvature
-        )
+        slope, shape = residual / total, log_marginal.shape
+        curvature, variance = (np.broadcast_to(v / total, shape) for v in (1, between * sampling))
+        fit = RowFit(log_marginal, slope, curvature, between * slope, variance)
         return fit.mixed(weights)
 
     def added_variance(self, sigma: Floats | None) -> Floats:
