@@ -20,11 +20,11 @@ from metaprior.common.errors import MetapriorError
 from metaprior.formula.specification import Heterogeneity, as_table
 from metaprior.formula.syntax import parse
 from metaprior.formula.tips import TreeSource, read_tips
+from metaprior.formula.user_matrices import in_table_order
 from metaprior.inference.methods import Method
 from metaprior.inference.true_value import REPORTED
 from metaprior.model import Model
 from metaprior.prediction.marginals import COLUMNS
-from metaprior.registry.selected_covariance import in_table_order
 from metaprior.tables.labels import column_named, matching_columns
 from metaprior.tables.origin import Origin, origin_of, stamped
 

@@ -46,7 +46,35 @@ def aligned(frame: pd.DataFrame, what: str, key: Callable[[object], str]) -> pd.
     return frame.iloc[:, columns.get_indexer(rows)]
 
 
-def readings(labels: pd.Index, table: pd.DataFrame, what: str) -> list[Integers]:
+def in_table_order(
+    given: object, table: pd.DataFrame, at_odds: Callable[[Floats], object] | None = None
+) -> sparse.csr_array:
+    """A covariance for the table's rows. `at_odds` rules out readings by their diagonals."""
+    if isinstance(given, pd.DataFrame):
+        given = aligned(given, "covariance", folded)
+    matrix = as_sparse(given, "covariance")
+    size = matrix.shape[0]
+    if isinstance(given, pd.DataFrame | pd.Series):
+        ways = _readings(given.index, table, "covariance")
+    else:
+        ways = [np.arange(size)] if size == len(table) else []
+    if not ways:
+        raise MetapriorError(
+            f"The covariance has {size:,} rows, but the table has {len(table):,}. If rows were "
+            "left out, give it as a DataFrame with the studies' ids as its labels."
+        )
+    if at_odds:
+        ways = [way for way in ways if not at_odds(matrix.diagonal()[way])] or ways[:1]
+    first, *others = (matrix[way][:, way] for way in ways)
+    if any(abs(first - other).max() > 0 for other in others):
+        raise MetapriorError(
+            "The covariance's labels only number its rows, and the table is numbered in another "
+            f"order, so it is unclear which row is which. {LABELLING}"
+        )
+    return first
+
+
+def _readings(labels: pd.Index, table: pd.DataFrame, what: str) -> list[Integers]:
     """Each row's place among a matrix's labels, in each way that they can be read.
 
     Labels that only count the rows may date from before the table was sorted or cut, or after.

@@ -25,7 +25,7 @@ def by_quadrature(spec: Specification, engine: Engine) -> Posterior:
     if not engine.own_error:
         return _integrated(peak, engine)
     posterior = _integrated(peak, engine.near(peak.typical_sds()))
-    if posterior.error <= WORST_ERROR:
+    if posterior.error <= WORST_ERROR or posterior.coefficients.sampled:
         return posterior
     # The peak gave too kind a view of an engine's approximation.
     typical = posterior.sds[evenly_chosen(posterior.node_weights, TYPICAL_NODES)]

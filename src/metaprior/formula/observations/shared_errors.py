@@ -20,16 +20,13 @@ from metaprior.formula.observations.arguments import evaluated
 from metaprior.formula.relatedness import Blocks
 from metaprior.formula.syntax_tree import Node, column_of, columns_in, common_text
 from metaprior.formula.user_matrices import (
-    LABELLING,
-    aligned,
-    as_sparse,
     correlations,
-    readings,
+    in_table_order,
     require_few,
     require_positive,
 )
 from metaprior.tables.cell_checks import refuse_rows, require_filled
-from metaprior.tables.labels import column_named, folded, levels_of, row_ids
+from metaprior.tables.labels import column_named, levels_of, row_ids
 
 PAIRS = (("within", "rho"), ("control", "control_se"))
 SHARING = tuple(name for pair in PAIRS for name in pair)
@@ -89,7 +86,7 @@ def given_covariance(
 ) -> tuple[Floats, Shared]:
     """The rows' variances on the link scale, and what they share. `se` is NaN where not stated."""
     natural = (se / per_unit) ** 2
-    matrix = _in_order(given, table, natural)
+    matrix = in_table_order(given, table, lambda diagonal: _at_odds(diagonal, natural).any())
     scales = sparse.diags_array(per_unit)
     advice = "Look for a correlation beyond 1, a row that is there twice, or too few digits."
     shared = _from_matrix(scales @ matrix @ scales, table, "have the given covariance", advice)
@@ -196,28 +193,3 @@ def _at_odds(diagonal: Floats, variance: Floats) -> np.ndarray:
     """`variance` is the formula's, and NaN where it has none."""
     rounded = [np.isclose(diagonal, variance.round(places), atol=0) for places in DECIMALS]
     return (np.abs(diagonal / variance - 1) > SAME_VARIANCE) & ~np.any(rounded, axis=0)
-
-
-def _in_order(given: object, table: pd.DataFrame, variance: Floats) -> sparse.csr_array:
-    """The matrix for the table's rows. The formula's variances settle how to read its labels."""
-    if isinstance(given, pd.DataFrame):
-        given = aligned(given, "covariance", folded)
-    matrix = as_sparse(given, "covariance")
-    size = matrix.shape[0]
-    if isinstance(given, pd.DataFrame | pd.Series):
-        ways = readings(given.index, table, "covariance")
-    else:
-        ways = [np.arange(size)] if size == len(table) else []
-    if not ways:
-        raise MetapriorError(
-            f"The covariance has {size:,} rows, but the table has {len(table):,}. If rows were "
-            "left out, give it as a DataFrame with the studies' ids as its labels."
-        )
-    ways = [way for way in ways if not _at_odds(matrix.diagonal()[way], variance).any()] or ways[:1]
-    first, *others = (matrix[way][:, way] for way in ways)
-    if any(abs(first - other).max() > 0 for other in others):
-        raise MetapriorError(
-            "The covariance's labels only number its rows, and the table is numbered in another "
-            f"order, so it is unclear which row is which. {LABELLING}"
-        )
-    return first

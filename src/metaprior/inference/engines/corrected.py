@@ -134,7 +134,7 @@ class CorrectedEngine:
         if exact is None:
             true = self.table.at(self.covariance.known + eta[:, None], spec.tau(sds))[:, 0]
             site = NORMAL.logpdf(sites.residuals.T, eta, np.sqrt(sites.variances.T))
-            logs = (true - site).sum(axis=1)
+            logs: Floats = (true - site).sum(axis=1)
         else:
             group, own = spec.groups[exact], effects[exact][:, 0]
             rest = eta - own[:, group.codes] * group.loading

@@ -18,12 +18,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from metaprior.common.arrays import (
-    Floats,
-    Integers,
-    evenly_chosen,
-    normalised,
-)
+from metaprior.common.arrays import Floats, Integers, evenly_chosen, normalised
 from metaprior.common.errors import ConvergenceError
 from metaprior.formula.specification import Specification
 from metaprior.inference.basis import Basis
@@ -84,10 +79,7 @@ class PropagationEngine:
             own = sites.variances[:, 0] - self.spec.tau(sds)[0] ** 2
             return replace(self, at_peak=(sites.residuals[:, 0], 1 / own))
         return CorrectedEngine(
-            self.linear,
-            self.covariance,
-            self.sites,
-            LikelihoodTable.of(self.spec),
+            self.linear, self.covariance, self.sites, LikelihoodTable.of(self.spec)
         )
 
     def rough(self, sds: Floats) -> Floats:
@@ -120,9 +112,8 @@ class PropagationEngine:
         return Sites(*arrays), unsettled
 
     def _given(self, sds: Floats, sites: Sites) -> Coefficients:
-        found = replace(self.linear, covariance=replace(self.covariance, sites=sites)).condition(
-            sds
-        )
+        covariance = replace(self.covariance, sites=sites)
+        found = replace(self.linear, covariance=covariance).condition(sds)
         return replace(found, log_marginal=found.log_marginal + sites.corrections.sum(axis=0))
 
     def _skew_error(self, sds: Floats, sites: Sites) -> Floats:
@@ -158,9 +149,8 @@ class PropagationEngine:
             mean, v = without_site(location, variance, m[now], own)
             # Each of many zeros moves little, so it is their sum in the cavities that must settle.
             shift = np.abs(mean - cavities[0, now]) / np.sqrt(v + TINY)
-            moving = (
-                np.maximum(shift, np.abs(v - cavities[1, now]) / (2 * v + TINY)) > settled
-            ).any(axis=1)
+            stretch = np.abs(v - cavities[1, now]) / (2 * v + TINY)
+            moving = np.maximum(shift, stretch).max(axis=1) > settled
             now, mean, v = now[moving], mean[moving], v[moving]
             if not len(now):
                 break
