@@ -21,7 +21,7 @@ WEIGHTS = stats.norm.pdf(Z) / stats.norm.pdf(Z).sum()
 def fit():
     table = pd.DataFrame({"events": EVENTS, "n": N, "lab": LAB})
     priors = {"Intercept": "Normal(-1, 1)", "tau": TAU, "tau_lab": "HalfNormal(0.7)"}
-    return mp.Model("p(events, n) ~ (1|lab)", table, priors).fit(seed=1, progress=False)
+    return mp.Model("p(events, n) ~ (1|lab)", table, priors).fit("nuts", seed=1, progress=False)
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ from scipy import special
 from metaprior.common.arrays import Floats, Integers
 from metaprior.formula.observations.interface import Imprecision
 from metaprior.formula.specification import Specification
-from metaprior.formula.syntax_tree import quoted
+from metaprior.formula.syntax_tree import argument, callee, column_of, columns_in, quoted, walk
 from metaprior.tables.labels import column_named, folded, levels_of, matching_columns
 from metaprior.tables.numbers import read_numbers, readings
 
@@ -44,7 +44,7 @@ class Candidate:
     column: str
     kind: str
     term: str
-    """What to add to the formula."""
+    """What to add to the formula; empty if the table has no such column."""
     values: Floats | None = None
     """(rows, forms) for a trend, or for two labels. It counts only if it shows in every form."""
     codes: Integers | None = None
@@ -71,9 +71,35 @@ def candidates(
     if chosen is None:
         results = _results(spec, [each[0] for each in forms.values() if each])
         skipped |= dict.fromkeys(results, "it looks like an id or a part of the results")
-    found = list(_precision(imprecision)) if imprecision else []
+    found = list(_precision(_in_table(imprecision, spec, table))) if imprecision else []
+    if chosen is None:
+        found += _levels_of_errors(spec, table)
     found += [form for name, each in forms.items() if name not in skipped for form in each]
     return found, skipped
+
+
+def _levels_of_errors(spec: Specification, table: pd.DataFrame) -> Iterator[Candidate]:
+    """Rows whose errors correlate within a study mostly share a part of their true value too."""
+    calls = (node for node in walk(spec.formula.left) if callee(node))
+    on_right = set(map(folded, columns_in(spec.formula.right)))
+    for name in (column_of(argument(call, None, "within")) for call in calls):
+        if name and folded(name) not in on_right:
+            column = column_named(table, name)
+            name = str(column.name)
+            yield Candidate(name, LABELS, f"(1|{quoted(name)})", codes=levels_of(column)[0])
+
+
+def _in_table(imprecision: Imprecision, spec: Specification, table: pd.DataFrame) -> Imprecision:
+    """Errors that came as a covariance are in no column of the formula, and perhaps in none."""
+    if imprecision.term != "se" or "se" in spec.formula.columns:
+        return imprecision
+    errors = spec.response.stated_errors
+    for name, column in table.select_dtypes("number").items():
+        values = column.to_numpy(dtype=float, na_value=np.nan)
+        for form, term in ((errors, "{}"), (errors**2, "sqrt({})")):
+            if np.allclose(values, form, rtol=ROUNDING, atol=0):
+                return imprecision._replace(term=term.format(quoted(str(name))))
+    return imprecision._replace(term="")
 
 
 def _forms(name: str, column: pd.Series) -> Iterator[Candidate]:

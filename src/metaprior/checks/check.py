@@ -11,11 +11,13 @@ from metaprior.checks import findings as wording
 from metaprior.checks.candidates import candidates
 from metaprior.checks.column_tests import ColumnTest, column_tests
 from metaprior.checks.findings import STUDY, Finding
+from metaprior.checks.tied_rows import by_set, how_left_out
 from metaprior.common.arguments import whole
 from metaprior.common.arrays import Floats, Integers, read_only
 from metaprior.common.display import Displayed, Part
 from metaprior.common.errors import listed
 from metaprior.common.number_formats import percent
+from metaprior.formula.groups import are_nested
 from metaprior.formula.specification import Specification
 from metaprior.inference.locations import typical_row
 from metaprior.inference.reweighting.other_priors import mixtures
@@ -35,6 +37,9 @@ from metaprior.prediction.leave_out import (
 FEW = 8  # With fewer independent units than this, the checks can miss much.
 CHEAP_WORK = 1_500_000  # Rows times points times levels: about a second on one core.
 CHEAP_SDS = 3  # With more SDs than this, a refit is slow, and many may be needed.
+CHEAP_TANGLED_ROWS, TANGLED_COST = 150, 10
+"""Where terms are not plainly nested, the work grows faster than the rows. These err on the side
+of not running."""
 FITS_PER_CHECK = 5  # A fit is about a fifth of the work of a check.
 COLUMN_POINTS, READING_WORK = 20, 1000  # A column costs so many points, and so much to read.
 
@@ -68,6 +73,11 @@ class Check(Displayed):
     def log_score(self) -> float:
         """The sum of the left-out studies' log densities in natural units. Higher is better."""
         return self._log_score(self.held_out[STUDY])
+
+    @cached_property
+    def units(self) -> dict[str, HeldOut]:
+        """`held_out`, with rows whose errors are tied as one unit."""
+        return {**self.held_out, STUDY: by_set(self.spec, self.held_out[STUDY])}
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -122,11 +132,14 @@ class Check(Displayed):
     @property
     def caution(self) -> str | None:
         """A sentence, if the studies or their groups are too few for the checks to show much."""
-        level = min(self.names, key=lambda level: len(self.names[level]))
-        count = len(self.names[level])
+        counts = {level: len(held.method) for level, held in self.units.items()}
+        level = min(counts, key=counts.__getitem__)
+        count = counts[level]
         if not 1 < count < FEW:
             return None
         units = "studies" if level == STUDY else f"groups by {level}"
+        if level == STUDY and count < self.spec.rows:
+            units = "independent sets of rows"
         return f"With only {count} {units}, the checks can miss much."
 
     @property
@@ -141,14 +154,19 @@ class Check(Displayed):
 
     def _notes(self) -> Iterator[str]:
         said: list[list[int]] = []
-        for level, held in self.held_out.items():
+        if tied := how_left_out(self.spec):
+            yield tied
+        for level, held in self.units.items():
             names, (shift, width) = self.names[level], self._influence(held)
             top = int(np.argmax(np.nan_to_num(np.abs(shift) + np.abs(width - 1) / 2, nan=-1)))
             rows = np.flatnonzero(held.codes == top).tolist()
             if held.count and rows not in said:
                 said.append(rows)
+                who = f"{level} is '{names[rows[0] if level == STUDY else top]}'"
+                if level == STUDY and len(rows) > 1:
+                    who = f"set is the {len(rows):,} rows tied to '{names[rows[0]]}'"
                 yield (
-                    f"The most influential {level} is '{names[top]}': without it, the prior's 95% "
+                    f"The most influential {who}: without it, the prior's 95% "
                     f"interval is {percent(width[top] - 1)} "
                     f"{'wider' if width[top] > 1 else 'narrower'}, and its median moves by "
                     f"{percent(shift[top])} of that interval's width."
@@ -157,7 +175,8 @@ class Check(Displayed):
                 (UNPREDICTABLE, "The others cannot predict these, so no figure counts them"),
                 (ROUGH, "These needed a refit that was not made, so no figure counts them"),
             ):
-                if which := [f"'{names[int(u)]}'" for u in np.flatnonzero(held.method == method)]:
+                units = np.flatnonzero(self.held_out[level].method == method)
+                if which := [f"'{names[int(unit)]}'" for unit in units]:
                     yield f"{remark}: {level} {listed(which)}."
         if self.tried:
             yield f"Tried as predictors: {listed(self.tried, 20)}."
@@ -202,7 +221,14 @@ def is_cheap(fit: BaseFit) -> bool:
     spec = posterior.spec
     if posterior.by_nuts or len(spec.sds) > CHEAP_SDS:
         return False
+    if spec.groups and not spec.response.normal:
+        return False  # Each point needs its own sites or draws, and refits are many.
     work = spec.rows * posterior.weights.size * (len(spec.terms) + 1)
+    plain = not spec.response.shared and not any(g.slope or g.related for g in spec.groups)
+    if not (plain and are_nested(spec.groups)):
+        if spec.rows > CHEAP_TANGLED_ROWS:
+            return False
+        work *= TANGLED_COST
     if mixtures(spec):
         work *= 1 + spec.rows // FITS_PER_CHECK  # Every study is then refitted.
     work += len(fit.model.data.columns) * (COLUMN_POINTS * spec.rows + READING_WORK)
@@ -219,18 +245,21 @@ def run_checks(
     codes: dict[str, Integers] = {}
     names = {STUDY: list(fit.model.provenance.sources.studies)}
     for group in spec.groups:
+        if group.count == spec.rows:
+            continue  # As with one row a species: these groups are the studies.
         level = f"{group.level} group" if group.level == STUDY else group.level
         codes[level], names[level] = group.codes, group.labels()
     held = {STUDY: leave_out_rows(posterior, nuts_refits)}
     held |= {level: leave_out(posterior, each, nuts_refits) for level, each in codes.items()}
 
     tests = column_tests(posterior, found)
-    tried = sum(int(wording.outlier_units(level, each).sum()) for level, each in held.items())
+    units = held | {STUDY: by_set(spec, held[STUDY])}
+    tried = sum(int(wording.outlier_units(level, each).sum()) for level, each in units.items())
     for name in sorted({c.column for c in found} - {test.candidate.column for test in tests}):
         skipped[name] = "the studies cannot tell it from the formula's own terms"
     findings = list(wording.about_columns(spec, tests))
     for level, each in held.items():
         findings += wording.about_outliers(spec, level, each, names[level], tried)
-        findings += wording.about_coverage(level, each, len(held))
+        findings += wording.about_coverage(level, units[level], len(held))
     prior = read_only(predict(posterior, typical_row(spec)).quantiles(REPORTED)[0])
     return Check(spec, tuple(findings), skipped, held, names, tests, prior)

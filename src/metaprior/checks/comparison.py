@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from metaprior.checks.tied_rows import joined, sets_of
 from metaprior.common.errors import MetapriorError
 from metaprior.formula.specification import Specification, as_table
 from metaprior.formula.specify import specify
@@ -29,7 +30,8 @@ def compare(
         models: Formulas, `Model`s or `Fit`s; in a dict, to name them.
         data: The studies, where `models` has formulas.
         by: A column whose groups are left out whole. Use it where the new study will come from a
-            new group, since a row is easy to predict from its own group's other rows.
+            new group, since a row is easy to predict from its own group's other rows. Rows
+            whose errors are tied in any of the models are always left out together.
 
     Returns:
         For each model: `log_score`, in natural units so that `y` and `log(y)` compare; its
@@ -57,6 +59,13 @@ def compare(
                 "values."
             )
     codes = np.arange(specs[0].rows) if by is None else filled_levels(fitted[0][1], by)[0]
+    if any(spec.response.shared for spec in specs):
+        codes = joined([codes, *map(sets_of, specs)])
+        if not codes.any():
+            raise MetapriorError(
+                "Correlated errors tie all the groups together, so none can be left out. Compare "
+                "by a column whose groups hold whole sets of correlated rows, or without by=."
+            )
     held = [leave_out(posterior, codes) for posterior, _ in fitted]
     scores = np.array([natural_scores(*pair) for pair in zip(specs, held, strict=True)])
     common = ~np.isnan(scores).any(axis=0)

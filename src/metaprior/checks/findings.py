@@ -11,6 +11,7 @@ from scipy import special
 
 from metaprior.checks.candidates import LABELS, PRECISION
 from metaprior.checks.column_tests import ColumnTest
+from metaprior.checks.tied_rows import sets_of
 from metaprior.common.errors import counted, listed
 from metaprior.common.number_formats import figure
 from metaprior.formula.specification import Specification
@@ -61,6 +62,8 @@ def about_columns(spec: Specification, tests: Sequence[ColumnTest]) -> Iterator[
             evidence += f", allowing for {len(columns)} columns"
         if candidate.blanks:
             advice = f"Fill in its {counted(candidate.blanks, 'blank')} and try {formula}"
+        if not candidate.term:
+            advice = "Put the roots of the covariance's diagonal in a column, add it to the formula"
         if is_precision:
             message = (
                 f"Less precise studies report {'higher' if test.rising else 'lower'} results "
@@ -73,7 +76,7 @@ def about_columns(spec: Specification, tests: Sequence[ColumnTest]) -> Iterator[
             verb = "rise" if test.rising else "fall"
             message = f"Results {verb} with '{name}' ({evidence}). {advice}"
         kind = PRECISION if is_precision else "column"
-        yield Finding(kind, name, test.adjusted, message, formula)
+        yield Finding(kind, name, test.adjusted, message, formula if candidate.term else None)
 
 
 def columns_found(findings: Sequence[Finding]) -> list[str]:
@@ -94,6 +97,11 @@ def about_outliers(
     spec: Specification, level: str, held: HeldOut, names: Sequence[str], tried: int
 ) -> Iterator[Finding]:
     adjusted = np.where(outlier_units(level, held), held.unit_tail * tried, np.inf)
+    if level == STUDY:
+        # A set of tied rows has one share of the level, and divides it among them. Its average
+        # would hide one wild row.
+        sets = sets_of(spec)
+        adjusted *= np.bincount(sets)[sets]
     found = [unit for unit in np.argsort(adjusted) if adjusted[unit] < OUTLIER_LEVEL]
     if not found:
         return
