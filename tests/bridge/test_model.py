@@ -57,7 +57,7 @@ def test_nuts_agrees_with_quadrature(formula, options):
         ("est(y, se) ~ 1 + (0 + x|lab)", "slopes"),
     ],
 )
-def test_what_quadrature_lacks_matches_the_closed_form_at_fixed_sds(formula, reason):
+def test_nuts_matches_the_closed_form_at_fixed_sds(formula, reason):
     """The last row is the new study, in the known lab 'a'."""
     table = pd.concat([STUDIES, pd.DataFrame({"lab": ["a"], "year": [9], "x": [2.0]})])
     same = {c: np.equal.outer(*[table[c].to_numpy()] * 2) for c in ("lab", "year")}
@@ -71,9 +71,8 @@ def test_what_quadrature_lacks_matches_the_closed_form_at_fixed_sds(formula, rea
     gain = np.linalg.solve(cov[:-1, :-1], cov[:-1, -1])
     exact = stats.norm(gain @ STUDIES["y"], np.sqrt(cov[-1, -1] - gain @ cov[:-1, -1]))
 
-    fit = mp.Model(formula, STUDIES, PRIORS | sds | {"tau": 0.3}).fit(seed=1, progress=False)
+    fit = mp.Model(formula, STUDIES, PRIORS | sds | {"tau": 0.3}).fit("nuts", 1, progress=False)
     assert fit.method == "nuts"
-    assert reason in fit.engine
     assert fit.predict_prior(at).ppf(Q) == pytest.approx(exact.ppf(Q), abs=0.12 * exact.std())
 
 
@@ -97,9 +96,8 @@ def test_the_cloglog_likelihood_keeps_its_slope_where_the_probability_rounds_to_
 @pytest.mark.sampling
 def test_counts_in_groups_of_negligible_spread_match_counts_alone():
     grouped = mp.Model("p(events, n) ~ 1 + (1|lab)", STUDIES, PRIORS | {"tau_lab": 0.001})
-    fit = grouped.fit(seed=1, progress=False)
+    fit = grouped.fit("nuts", seed=1, progress=False)
     alone = mp.Model("p(events, n) ~ 1", STUDIES, PRIORS).fit()
-    assert "counts and group levels" in fit.engine
     assert alone.predict_prior().cdf(fit.predict_prior().ppf(Q)) == pytest.approx(Q, abs=0.02)
     assert fit.shrinkage()["50%"].to_numpy() == pytest.approx(alone.shrinkage()["50%"], abs=0.01)
 
@@ -135,5 +133,5 @@ def test_a_fit_that_has_not_converged_is_tried_again_and_then_refused():
 
 
 def test_quadrature_refuses_what_it_does_not_cover():
-    with pytest.raises(mp.MetapriorError, match="crossed"):
-        mp.Model("y ~ (1|lab) + (1|year)", STUDIES).fit("quadrature")
+    with pytest.raises(mp.MetapriorError, match="Student-t"):
+        mp.Model("y ~ (1|lab) + (1|year)", STUDIES, heterogeneity="student_t").fit("quadrature")

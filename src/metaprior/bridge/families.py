@@ -75,7 +75,10 @@ class Reported(bambi.Family):
     def with_response(self, data: pd.DataFrame) -> pd.DataFrame:
         """Further rows with our own columns, read from those that the user's formula names."""
         response = read_response(self.formula, data, self.response.link.name)
-        return data.assign(**response_columns(response))
+        columns = response_columns(response)
+        if response.shared:  # No term holds a part of a new row's error, so it has all of it.
+            columns[RESPONSE_COLUMNS[1]] = response.variance
+        return data.assign(**columns)
 
     def _columns(self, data: pd.DataFrame | None) -> list[np.ndarray]:
         if data is None:

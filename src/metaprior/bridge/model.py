@@ -1,5 +1,6 @@
 """A specification as a bambi.Model, and that model's draws under the specification's names."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ import pymc as pm
 from metaprior.bridge.coordinates import HIDDEN, combined_prior
 from metaprior.bridge.families import RESPONSE, Reported, reported, response_columns
 from metaprior.bridge.guarded import GuardedModel
+from metaprior.bridge.new_data import LOADING, ROW, completed, labels_of
 from metaprior.bridge.priors import term_prior
 from metaprior.common.arrays import Floats
 from metaprior.formula.data_scale import STUDENT_NU
@@ -21,17 +23,32 @@ from metaprior.formula.specification import Specification
 from metaprior.formula.syntax_tree import common_text, namespace, quoted, variable_name
 from metaprior.priors.exports.pymc_transforms import Tensor
 
-ROW, LOADING = "row__", "shared_error__"
 JITTER = 1e-9
 """On the diagonal of a correlation matrix, since two tips may be all but the same."""
 
 
-def bambi_model(spec: Specification) -> GuardedModel:
+class StudiesModel(GuardedModel):
+    """One that takes new rows in the columns of the user's own formula."""
+
+    complete: Callable[[pd.DataFrame], pd.DataFrame]
+
+    def predict(
+        self, idata: Any, kind: str = "response_params", data: Any = None, *rest: Any, **more: Any
+    ) -> Any:
+        data = None if data is None else self.complete(data)
+        return super().predict(idata, kind, data, *rest, **more)
+
+    def compute_log_likelihood(self, idata: Any, data: Any = None, inplace: bool = True) -> Any:
+        data = None if data is None else self.complete(data)
+        return super().compute_log_likelihood(idata, data, inplace)
+
+
+def bambi_model(spec: Specification) -> StudiesModel:
     table = response_columns(spec.response) | dict(spec.design.variables)
     terms, priors = [common_text(spec.formula.right).removeprefix("1 + ")], _coefficients(spec)
     functions, aliases = namespace() | {"reported__": reported}, {RESPONSE: "reported"}
     for index, group in enumerate(spec.terms):
-        table[_factor(spec, group)] = _labels(group)[group.codes]
+        table[_factor(spec, group)] = labels_of(group)[group.codes]
         if group.slope:
             # A function of the user's own columns, so that new rows need no others.
             table = dict(group.slope.design.variables) | table
@@ -51,7 +68,7 @@ def bambi_model(spec: Specification) -> GuardedModel:
         terms.append(f"(1|{ROW})")
         student = bambi.Prior("StudentT", dist=_student_effects, noncentered=False, sigma=tau)
         priors[f"1|{ROW}"] = bambi.Prior("Normal", mu=0, sigma=tau) if normal else student
-    model = GuardedModel(
+    model = StudiesModel(
         f"{RESPONSE} ~ {' + '.join(terms)}",
         pd.DataFrame(table),
         family,
@@ -61,6 +78,7 @@ def bambi_model(spec: Specification) -> GuardedModel:
         extra_namespace=functions,
     )
     model.set_alias(aliases)
+    model.complete = partial(completed, spec, [_factor(spec, term) for term in spec.terms])
     seen = spec.response.scale(spec.design, tame=False)
     level = np.median(spec.response.y - spec.design.offset)
     model.predictor = float(level), float(np.hypot(seen.sd, seen.error)) or 1.0
@@ -106,7 +124,7 @@ def _group_prior(group: Group, sd: Hyperprior) -> bambi.Prior:
 def _related_effects(group: Group, name: str, sigma: Tensor, dims: list[str]) -> Tensor:
     """sigma L z, where L L' is the groups' correlation, in the order in which Bambi has them."""
     levels = pd.Index(pm.modelcontext(None).coords[dims[-1]]).astype(str)
-    codes = pd.Index(_labels(group).astype(str)).get_indexer(levels)
+    codes = pd.Index(labels_of(group).astype(str)).get_indexer(levels)
     root = np.linalg.cholesky(group.correlation(codes) + JITTER * np.eye(group.count))
     offset = pm.Normal(name + HIDDEN, dims=dims)
     return pm.Deterministic(name, sigma * (root @ offset), dims=dims)
@@ -143,7 +161,7 @@ def read_draws(spec: Specification, idata: Any) -> tuple[Floats, Floats, tuple[F
         label = _group_term(spec, index)[2]
         names[group.key] = f"{label}_sigma"
         levels = posterior.indexes[posterior[label].dims[-1]]
-        effects.append(draws(label)[:, levels.get_indexer(_labels(group).astype(str))])
+        effects.append(draws(label)[:, levels.get_indexer(labels_of(group).astype(str))])
     sds = [
         draws(names.get(key, key)) if prior.fixed is None else np.full((count, 1), prior.fixed)
         for key, prior in spec.sds.items()
@@ -156,7 +174,7 @@ def _factor(spec: Specification, group: Group) -> str:
     factor = group.name.rpartition("|")[2]
     slopes = (other.slope.design for other in spec.groups if other.slope)
     taken = [d.variables[factor] for d in (spec.design, *slopes) if factor in d.variables]
-    labels = _labels(group)[group.codes]
+    labels = labels_of(group)[group.codes]
     same = all(column.dtype == object and np.array_equal(column, labels) for column in taken)
     return factor if same else f"{factor}_group"
 
@@ -174,10 +192,3 @@ def _group_term(spec: Specification, index: int) -> tuple[str, str, str]:
     # Bambi cannot give an alias to a term whose factor has two underscores in its name.
     label = name if "__" in factor else f"{group.name.rpartition('|')[0] or 1}|{factor}"
     return term, name, variable_name(label)
-
-
-def _labels(group: Group) -> np.ndarray:
-    if len(group.factors) > 1:
-        return np.array(group.labels())
-    (factor,) = group.factors.values()
-    return np.array(factor.levels)[factor.codes[group.first]]
