@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from html import unescape
 
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
@@ -128,3 +129,21 @@ def test_notebook_displays_escape_labels():
         html = shown._repr_html_()
         assert "&lt;u&gt;" in html
         assert not re.search("<(u|script)>", html)
+
+
+@pytest.mark.parametrize(
+    ("left", "covariance", "expected"),
+    [
+        ("est(y, se, within=lab, rho=0.5)", None, "est(y, se)"),
+        ("log(est(y, se, control=lab, control_se=0.1))", None, "log(est(y, se))"),
+        ("est(y)", 0.1 * np.eye(6) + 0.01, "est(y, se)"),
+        ("log(y)", 0.1 * np.eye(6) + 0.01, "log(est(y, se))"),
+    ],
+)
+def test_the_code_gives_the_new_study_an_error_of_its_own(left, covariance, expected):
+    model = mp.Model(f"{left} ~ 1", TABLE | {"lab": list("aabbcc")}, covariance=covariance)
+    code = wording.code(model.spec, model.fit().predict_prior())["Bambi"]
+    assert f"'{expected} ~ 1'" in code
+    names = {"new_data": mp.Model("y ~ 1", {"y": [2.0, 3], "se": [0.3, 0.2]}).data[:1]}
+    exec(code.removesuffix("idata = model.fit()"), names)
+    assert "model" in names

@@ -7,6 +7,7 @@ import pandas as pd
 
 from metaprior.common.errors import counted
 from metaprior.formula.data_scale import STUDENT_NU
+from metaprior.formula.groups import Group
 from metaprior.formula.specification import Specification
 from metaprior.priors.distributions.links import IDENTITY
 from metaprior.tables.labels import matching_columns
@@ -33,22 +34,24 @@ def layers(spec: Specification) -> dict[str, list[str]]:
 
 
 def pooled(spec: Specification) -> str:
-    """'20 rows in 5 groups by series'."""
+    """'20 rows in 5 independent groups (by series)'; and whatever else ties the rows together."""
     terms = {":".join(group.factors): group for group in (*spec.groups, *spec.row_terms)}
     levels = [(group.count, group.level) for group in terms.values()]
     rows = counted(spec.rows, "row")
+    ties = [f"a tree relates the groups by {g.level}" for g in spec.groups if g.related][:1]
     if spec.response.shared:
-        rows += f" with {counted(spec.independent_units.max() + 1, 'independent set')} of errors"
-    if related := next((group for group in spec.groups if group.related), None):
-        rows += f", related by a tree of their {related.level},"
-    if len(spec.terms) > len(spec.groups) and not levels:
-        return rows
-    if not levels:
-        return f"{rows}, each taken as an independent study"
-    if len(levels) == 1 and not related:
+        sizes = np.bincount(spec.independent_units)
+        tied = sizes[sizes > 1]
+        which = "all" if tied.sum() == spec.rows else f"{tied.sum():,} of the rows"
+        ties.append(f"{which} have correlated errors, in {counted(len(tied), 'set')}")
+    if len(levels) == 1:
         count, name = levels[0]
-        return f"{rows} in {counted(count, 'independent group')} (by {name})"
-    return f"{rows} in groups: " + ", ".join(f"{count:,} by {name}" for count, name in levels)
+        rows += f" in {counted(count, 'group' if ties else 'independent group')} (by {name})"
+    elif levels:
+        rows += " in groups: " + ", ".join(f"{count:,} by {name}" for count, name in levels)
+    elif not ties:
+        rows += ", each taken as an independent study"
+    return "; ".join([rows, *ties])
 
 
 def assumption(spec: Specification) -> str:
@@ -57,6 +60,8 @@ def assumption(spec: Specification) -> str:
     given = f", given its {moderators}" if moderators else ""
     shape = "normally" if spec.heterogeneity == "normal" else "like Student's t"
     scale = "" if spec.link is IDENTITY else f" on the {spec.link.name} scale"
+    if related := next((group for group in spec.groups if group.related), None):
+        given += f"{' and' if given else ', given'} the place of its {related.level} in the tree"
     return (
         f"The next study is exchangeable with these{given}: nothing else known sets it apart. "
         f"True values vary {shape}{scale}."
@@ -66,7 +71,7 @@ def assumption(spec: Specification) -> str:
 def notes(spec: Specification) -> tuple[str, ...]:
     """What a reader of the result has to know about these data."""
     found = spec.response.notes
-    levels = [(group.count, f"{group.name} group", group.key) for group in spec.groups]
+    levels = [(group.count, f"{group.level} group", group.key) for group in spec.groups]
     count, unit, key = min([(spec.rows, "row", "tau"), *levels])
     if count < FEW_STUDIES and spec.sds[key].fixed is None:
         found.append(
@@ -100,16 +105,25 @@ def extrapolations(spec: Specification, at: Mapping[str, object]) -> tuple[str, 
     return tuple(found)
 
 
+def _effect(group: Group) -> str:
+    if group.slope is None:
+        return f"u[{group.name}]"
+    x, origin = f"{group.name.rpartition('|')[0]}[i]", group.slope.origin
+    if origin:
+        x = f"({x} {'-' if origin > 0 else '+'} {abs(origin):.6g})"
+    return f"u[{group.name}] * {x}"
+
+
 def _parameters(spec: Specification) -> list[str]:
     terms = [t if t == "Intercept" else f"b * {t}[i]" for t in dict.fromkeys(spec.design.terms)]
     if spec.design.offset.any():
         terms.append("offset[i]")
-    terms += [f"u[{group.name}]" for group in spec.groups]
+    terms += [_effect(group) for group in spec.groups]
     mean = " + ".join(terms) or "0"
     family = "Normal(" if spec.heterogeneity == "normal" else f"StudentT({STUDENT_NU:g}, "
     effects = [
         f"u[{g.name}] ~ Normal(0, {g.key}), {counted(g.count, 'group')}"
-        + (", correlated by their shared branches" if g.related else "")
+        + (f" by {g.level}, correlated as the tree says" if g.related else "")
         for g in spec.groups
     ]
     return [f"theta[i] ~ {family}{mean}, tau), on the {spec.link.name} scale", *effects]

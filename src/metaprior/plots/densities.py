@@ -126,9 +126,14 @@ def _meaning(spec: Specification, key: str) -> str:
     if key == "sigma":
         return "SD behind the missing errors"
     if key == "tau":
+        if any(group.related for group in spec.groups):
+            return "SD between studies, beyond the tree and any groups"
         return "SD between studies within a group" if spec.groups else "SD between studies"
-    slope, _, level = key.removeprefix("tau_").rpartition("|")
+    group = next(group for group in spec.groups if group.key == key)
+    slope, level = group.name.rpartition("|")[0], group.level
     what = f"SD of the slope of {slope}" if slope else "SD"
+    if group.related:
+        return f"{what} between {level} that follows the tree"
     return f"{what} between groups by {level}"
 
 

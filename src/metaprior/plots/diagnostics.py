@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from scipy import special
 
 from metaprior.checks.check import Check, run_checks
+from metaprior.checks.findings import STUDY
 from metaprior.checks.sensitivity import Sensitivity, try_priors
 from metaprior.plots import canvas
 from metaprior.plots.canvas import DATA, FITTED, INK, PRIOR
@@ -26,10 +27,12 @@ def calibration(check: Check | BaseFit, *, ax: Axes | None = None) -> Axes:
     """
     check = check if isinstance(check, Check) else run_checks(check)
     ax, levels = canvas.axes(ax), np.linspace(0, 1, 201)
-    scored = {name: held for name, held in check.held_out.items() if held.count}
+    scored = {name: held for name, held in check.units.items() if held.count}
     colours = chain([FITTED, PRIOR], cycle(canvas.OTHERS[1:]))
     for name, held in scored.items():
-        label = f"each {canvas.shortened(name, 20)} left out ({held.count:,})"
+        tied = name == STUDY and len(held.method) < check.spec.rows
+        unit = "set of tied rows" if tied else canvas.shortened(name, 20)
+        label = f"each {unit} left out ({held.count:,})"
         ax.plot(levels, held.coverage(levels), color=next(colours), linewidth=1.8, label=label)
     if scored:
         count = next(iter(scored.values())).count

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from metaprior.common.arrays import Floats
+from metaprior.common.arrays import Floats, Integers
 from metaprior.common.errors import MetapriorError
+from metaprior.formula.groups import are_nested
+from metaprior.formula.specification import Specification
 from metaprior.inference.locations import own_rows
 from metaprior.inference.true_value import REPORTED, predict
 from metaprior.plots import canvas
@@ -51,10 +53,11 @@ def forest(
     ax, named = canvas.axes(ax, forest_size(spec.rows)), spec.rows <= MOST_NAMED
     canvas.span(ax, "x", spec.link, *_limits(spec.link, said, best, new))
     if named:
-        order = np.lexsort([np.arange(spec.rows), *(g.codes for g in reversed(spec.groups))])
+        blocks = blocks_of(spec)
+        order = np.lexsort([np.arange(spec.rows), *(codes for codes, _ in reversed(blocks))])
         places, gap = np.argsort(order).astype(float), PAIR_GAP
-        if spec.groups:
-            for last in np.flatnonzero(np.diff(spec.groups[0].codes[order])):
+        if blocks:
+            for last in np.flatnonzero(np.diff(blocks[0][0][order])):
                 ax.axhline(last + 0.5, color=DATA, linewidth=0.5, linestyle=":")
     else:
         order = np.lexsort([said[1], best[1]])
@@ -91,6 +94,14 @@ def forest(
     return ax
 
 
+def blocks_of(spec: Specification) -> list[tuple[Integers, str]]:
+    """What orders the rows, with its name. Rules set off the first."""
+    blocks = [(g.codes, f"groups by {g.level}") for g in spec.groups if g.count < spec.rows]
+    if spec.response.shared:
+        blocks.append((spec.independent_units, "sets of rows with correlated errors"))
+    return blocks
+
+
 def forest_size(rows: int) -> tuple[float, float]:
     return canvas.SIZE[0], 2.0 + 0.22 * (rows if rows <= MOST_NAMED else UNNAMED_HEIGHT)
 
@@ -103,7 +114,7 @@ def _shrunken(fit: BaseFit) -> tuple[Floats | None, str]:
     if not spec.groups:
         return None, "reported, with no errors to shrink by"
     means = predict(fit.posterior, own_rows(spec), own_deviation=False).quantiles(REPORTED)
-    level = canvas.shortened(spec.groups[-1].name.split("|")[-1], 20)
+    level = canvas.shortened(spec.groups[-1].level, 20) if are_nested(spec.groups) else "groups"
     return spec.link.inverse(means.T), f"shrunken mean of its {level}"
 
 

@@ -25,6 +25,7 @@ class Box(NamedTuple):
     name: str
     prior: str
     effects: int = 0
+    related: bool = False
 
 
 def layers(model: BaseModel | BaseFit, *, ax: Axes | None = None) -> Axes:
@@ -46,7 +47,8 @@ def layers(model: BaseModel | BaseFit, *, ax: Axes | None = None) -> Axes:
     true = _node(ax, 0.45, TRUE, f"theta[i]\ntrue values of {studies}", FITTED)
     new = _node(ax, 0.81, TRUE, "the prior: a new\nstudy's true value", PRIOR)
     column = canvas.shortened(spec.response.column or "y", 30)
-    seen = _node(ax, 0.45, SEEN, f"{column}[i]\n{spec.response.label}", DATA, face="#dddddd")
+    label = spec.response.label + (" that are correlated" if spec.response.shared else "")
+    seen = _node(ax, 0.45, SEEN, f"{column}[i]\n{label}", DATA, face="#dddddd")
     _arrow(ax, true, seen, INK)
 
     boxes = _boxes(spec)
@@ -60,7 +62,8 @@ def layers(model: BaseModel | BaseFit, *, ax: Axes | None = None) -> Axes:
             _arrow(ax, source, seen, INK, "angle,angleA=90,angleB=0,rad=8")
             continue
         if box.effects:
-            last = _node(ax, x, EFFECTS, counted(box.effects, "effect"), FITTED)
+            effects = counted(box.effects, "effect") + ("\nwith a tree" if box.related else "")
+            last = _node(ax, x, EFFECTS, effects, FITTED)
             _arrow(ax, source, last, INK)
         _arrow(ax, last, true, INK)
         _arrow(ax, source, new, PRIOR)
@@ -69,10 +72,11 @@ def layers(model: BaseModel | BaseFit, *, ax: Axes | None = None) -> Axes:
 
 def _boxes(spec: Specification) -> list[Box]:
     """From left to right. Many of one kind share a box."""
-    groups = [Box(g.key, spec.sds[g.key].text(), g.count) for g in spec.groups]
+    groups = [Box(g.key, spec.sds[g.key].text(), g.count, bool(g.related)) for g in spec.groups]
     if len(groups) > 2:
         names = ", ".join(group.name for group in spec.groups)
-        groups = [Box(f"{len(groups)} group SDs", names, sum(box.effects for box in groups))]
+        effects, related = sum(box.effects for box in groups), any(box.related for box in groups)
+        groups = [Box(f"{len(groups)} group SDs", names, effects, related)]
     sigma = [Box("sigma", spec.sds["sigma"].text())] if "sigma" in spec.sds else []
     priors = dict(zip(spec.design.terms, spec.coefficients, strict=True))
     terms = [Box(prior.key or term, prior.text()) for term, prior in priors.items()]

@@ -14,7 +14,7 @@ from metaprior.checks.check import Check
 from metaprior.checks.sensitivity import Sensitivity
 from metaprior.plots.canvas import SIZE
 from metaprior.plots.diagnostics import sensitivity_size
-from metaprior.plots.forest_plot import MOST_NAMED, forest_size
+from metaprior.plots.forest_plot import MOST_NAMED, blocks_of, forest_size
 from metaprior.plots.graph import LAYERS_SIZE
 from metaprior.prediction.fitted import BaseFit
 from metaprior.prediction.new_study import At, moderators
@@ -40,8 +40,8 @@ def pictures(
         "The studies, with 95% intervals. The prior is wider than the pooled mean because a new "
         "study differs from that mean, as these studies do."
     )
-    if spec.groups and spec.rows <= MOST_NAMED:
-        caption += " Dotted rules set off groups."
+    if spec.rows <= MOST_NAMED and (blocks := blocks_of(spec)):
+        caption += f" Dotted rules set off {blocks[0][1]}."
     yield _drawn(caption, partial(plots.forest, fit, at), forest_size(spec.rows))
     for name in list(moderators(spec))[:MOST_MODERATORS]:
         caption = f"The studies against {name}. Larger points are more precise."

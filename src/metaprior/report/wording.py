@@ -12,8 +12,10 @@ from metaprior.common.errors import counted, listed
 from metaprior.common.number_formats import figure, percent
 from metaprior.formula import description
 from metaprior.formula.data_scale import STUDENT_NU
+from metaprior.formula.observations.shared_errors import SHARING
+from metaprior.formula.relatedness import Phylogeny
 from metaprior.formula.specification import Specification
-from metaprior.formula.syntax_tree import common_text
+from metaprior.formula.syntax_tree import argument, callee, common_text, quoted, walk
 from metaprior.prediction.fitted import BaseFit
 from metaprior.priors.distributions import text
 from metaprior.priors.distributions.links import IDENTITY
@@ -45,8 +47,10 @@ def methods(fit: BaseFit, where: str, prior: Prior, check: Check, sensitivity: S
         f"({spec.formula.text}) in which the studies' true values vary {shape}{scale}.",
         spec.response.methods,
     ]
-    if spec.groups:
+    if spec.terms:
         sentences.append(f"The table had {description.pooled(spec)}.")
+    if any(group.related for group in spec.groups):
+        sentences.append(_about_tree(spec))
     target = f"a new study's true value {where}".strip()
     sentences += [
         f"The priors were {listed(priors, 12)}.",
@@ -57,8 +61,11 @@ def methods(fit: BaseFit, where: str, prior: Prior, check: Check, sensitivity: S
     ]
     if studies.count:
         edge = ", with a count on the interval's edge taken as partly inside"
+        sets, units = check.units[STUDY].count, f"{studies.count:,} studies"
+        if sets < studies.count:
+            units = f"{sets:,} independent sets of results"
         sentences.append(
-            f"When each of {studies.count:,} studies was left out in turn, the 95% predictive "
+            f"When each of {units} was left out in turn, the 95% predictive "
             f"interval from the others held {check.coverage:.0%} of the results"
             f"{edge if spec.response.discrete else ''}."
         )
@@ -73,6 +80,12 @@ def methods(fit: BaseFit, where: str, prior: Prior, check: Check, sensitivity: S
     return " ".join(sentences)
 
 
+def _about_tree(spec: Specification) -> str:
+    if any(isinstance(group.related, Phylogeny) for group in spec.groups):
+        return "The phylogenetic effects correlated as under Brownian motion along the tree."
+    return "The phylogenetic effects had the given correlation matrix."
+
+
 def exchangeability(check: Check) -> Iterator[str]:
     if check.findings:
         yield f"Checks of exchangeability found {in_brief(check.findings)}."
@@ -83,6 +96,23 @@ def exchangeability(check: Check) -> Iterator[str]:
         yield f"Tests of whether the results depend on {listed(idle)} each had p ≥ {HINT_LEVEL}."
 
 
+def _one_study(spec: Specification) -> str:
+    """The left side for the new study, which has an error of its own and shares none."""
+    left = common_text(spec.formula.left)
+    calls = [node for node in walk(spec.formula.left) if callee(node) == "est"]
+    for call in calls:
+        shared = [argument(call, None, name) for name in SHARING]
+        kept = [a for a in call.args if not any(getattr(a, "value", a) is s for s in shared if s)]
+        left = left.replace(common_text(call), f"est({', '.join(map(common_text, kept))})")
+    stated = any(argument(call, 1, "se", "var", "sd", "lower") for call in calls)
+    if spec.response.normal and spec.response.has_errors and not stated:
+        # The errors came as a covariance.
+        value = common_text(argument(calls[0], 0, "y")) if calls else quoted(spec.response.quantity)
+        left = f"est({value}, se)"
+        return left if spec.link is IDENTITY else f"{spec.link.name}({left})"
+    return left
+
+
 def code(spec: Specification, prior: Prior) -> dict[str, str]:
     """By the program's name."""
     short, loss = for_export(prior)
@@ -90,7 +120,7 @@ def code(spec: Specification, prior: Prior) -> dict[str, str]:
     digits = int(np.clip(DIGITS + np.log10(1 + abs(median) / (high - low)), DIGITS, ALL_DIGITS))
     first, *others = text.written(short, digits).split(" + ")
     link = f", link={spec.link.name!r}" if spec.link.name in ("probit", "cloglog") else ""
-    formula = f"{common_text(spec.formula.left)} ~ 1"
+    formula = f"{_one_study(spec)} ~ 1"
     bambi = [
         *heading("#", prior, loss, "new_data is a DataFrame that holds the new study."),
         "import metaprior as mp",
