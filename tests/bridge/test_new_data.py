@@ -35,3 +35,9 @@ def test_new_rows_have_their_species_effect_and_their_whole_error():
     assert idata["log_likelihood"]["reported"].to_numpy() == pytest.approx(expected)
     model.predict(idata, "response", new.drop(columns="y"))
     assert idata["posterior"]["mu"].to_numpy() == pytest.approx(mean)
+
+
+def test_new_rows_are_not_taken_as_exact_where_the_errors_came_as_a_covariance():
+    model = mp.Model("est(y) ~ 1", TABLE, covariance=0.1 * np.eye(6) + 0.01).to_bambi()
+    with pytest.raises(mp.MetapriorError, match="new rows have no errors"):
+        model.family.with_response(TABLE)

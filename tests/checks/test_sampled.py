@@ -17,6 +17,13 @@ Z = np.linspace(-5, 5, 81)
 WEIGHTS = stats.norm.pdf(Z) / stats.norm.pdf(Z).sum()
 
 
+@pytest.fixture(autouse=True)
+def _keep_the_draws(monkeypatch):
+    """Quadrature can fit this model too, and would otherwise stand in for the draws."""
+    for module in ("check", "sensitivity"):
+        monkeypatch.setattr(f"metaprior.checks.{module}.quickest", lambda posterior: posterior)
+
+
 @pytest.fixture(scope="module")
 def fit():
     table = pd.DataFrame({"events": EVENTS, "n": N, "lab": LAB})

@@ -13,6 +13,7 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
+from metaprior.common.errors import MetapriorError
 from metaprior.formula.observations.interface import Observations, Scales
 from metaprior.formula.observations.left_sides import read_response
 from metaprior.formula.syntax_tree import Formula
@@ -75,6 +76,11 @@ class Reported(bambi.Family):
     def with_response(self, data: pd.DataFrame) -> pd.DataFrame:
         """Further rows with our own columns, read from those that the user's formula names."""
         response = read_response(self.formula, data, self.response.link.name)
+        if response.alone and not self.response.alone and not self.response.modelled.any():
+            raise MetapriorError(
+                "The new rows have no errors. Give them in the formula's error column; beside "
+                "covariance=, write est(y, se) so that there is one."
+            )
         columns = response_columns(response)
         if response.shared:  # No term holds a part of a new row's error, so it has all of it.
             columns[RESPONSE_COLUMNS[1]] = response.variance

@@ -105,7 +105,9 @@ def _one_study(spec: Specification) -> str:
         kept = [a for a in call.args if not any(getattr(a, "value", a) is s for s in shared if s)]
         left = left.replace(common_text(call), f"est({', '.join(map(common_text, kept))})")
     stated = any(argument(call, 1, "se", "var", "sd", "lower") for call in calls)
-    if spec.response.normal and spec.response.has_errors and not stated:
+    response = spec.response
+    calls_for_error = response.normal and not (response.alone or response.modelled.any())
+    if calls_for_error and not stated:
         # The errors came as a covariance.
         value = common_text(argument(calls[0], 0, "y")) if calls else quoted(spec.response.quantity)
         left = f"est({value}, se)"
