@@ -80,12 +80,14 @@ def test_studies_left_out_under_a_mixture():
 
 
 @pytest.mark.sampling
-def test_sensitivity_moves_to_a_peak_that_no_draw_reached():
+def test_sensitivity_moves_to_a_peak_that_no_draw_reached(monkeypatch):
+    # Quadrature can fit this model too, and would otherwise stand in for the draws.
+    monkeypatch.setattr("metaprior.checks.sensitivity.quickest", lambda posterior: posterior)
     table = {"y": [1.1, 0.9, 1.2, 0.8, 1.0, 1.05, 0.95, 1.1], "se": 0.3}
     table |= {"a": list("aabbccdd"), "b": list("abababab")}
     priors = {"tau": 0.1, "tau_a": 0.01, "tau_b": 0.01, "Intercept": "Normal(0, 0.02)"}
     mixture = "0.8*Normal(0, 0.02) + 0.2*Normal(1, 0.1)"
-    fit = mp.Model("est(y, se) ~ (1|a) + (1|b)", table, priors).fit(seed=0, progress=False)
+    fit = mp.Model("est(y, se) ~ (1|a) + (1|b)", table, priors).fit("nuts", seed=0, progress=False)
     result = fit.sensitivity([{"Intercept": mixture}])
     assert (fit.method, result.driver) == ("nuts", "prior")
     assert result.table["50%"].iloc[1] == pytest.approx(
