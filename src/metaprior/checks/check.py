@@ -17,7 +17,6 @@ from metaprior.common.arrays import Floats, Integers, read_only
 from metaprior.common.display import Displayed, Part
 from metaprior.common.errors import listed
 from metaprior.common.number_formats import percent
-from metaprior.formula.groups import are_nested
 from metaprior.formula.specification import Specification
 from metaprior.inference.locations import typical_row
 from metaprior.inference.reweighting.other_priors import mixtures
@@ -224,8 +223,7 @@ def is_cheap(fit: BaseFit) -> bool:
     if spec.groups and not spec.response.normal:
         return False  # Each point needs its own sites or draws, and refits are many.
     work = spec.rows * posterior.weights.size * (len(spec.terms) + 1)
-    plain = not spec.response.shared and not any(g.slope or g.related for g in spec.groups)
-    if not (plain and are_nested(spec.groups)):
+    if not spec.nested:
         if spec.rows > CHEAP_TANGLED_ROWS:
             return False
         work *= TANGLED_COST

@@ -13,7 +13,7 @@ from metaprior.common.arrays import Floats, Integers
 from metaprior.common.errors import MetapriorError
 from metaprior.formula.data_scale import STUDENT_NU
 from metaprior.formula.design_matrix import DesignMatrix
-from metaprior.formula.groups import Group, crossed
+from metaprior.formula.groups import Group, are_nested, crossed
 from metaprior.formula.hyperpriors import Hyperprior
 from metaprior.formula.observations.interface import Observations, Scales
 from metaprior.formula.relatedness import Blocks
@@ -77,6 +77,12 @@ class Specification:
     def terms(self) -> tuple[Group, ...]:
         """All that ties rows together: the groups, and then any errors that rows share."""
         return (*self.groups, self.response.shared) if self.response.shared else self.groups
+
+    @property
+    def nested(self) -> bool:
+        """Whether all that ties the rows together is a tree of plain groups."""
+        plain = not self.response.shared and not any(g.slope or g.related for g in self.groups)
+        return plain and are_nested(self.groups)
 
     @property
     def independent_units(self) -> Integers:

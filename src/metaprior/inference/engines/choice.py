@@ -1,6 +1,5 @@
 """Which engine gives p(y | SDs): the closed form for normal data, points for beta, or sites."""
 
-from metaprior.formula.groups import are_nested
 from metaprior.formula.specification import Specification
 from metaprior.inference.basis import Basis
 from metaprior.inference.covariance.general import GeneralCovariance
@@ -42,7 +41,6 @@ def engine_for(spec: Specification) -> Engine | str:
 
 
 def _covariance(spec: Specification, basis: Basis) -> Covariance:
-    plain = not spec.response.shared and not any(g.slope or g.related for g in spec.groups)
-    if plain and are_nested(spec.groups):
+    if spec.nested:
         return NestedCovariance(Tree.of(spec, basis))
     return GeneralCovariance.of(spec, basis)
