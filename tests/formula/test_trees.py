@@ -1,5 +1,6 @@
 """`tree=` and `phylo(...)`, as people have them. from_r/write.R wrote the files."""
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -127,7 +128,6 @@ def test_metafors_prediction_interval(case, more, tree):
         (1 - APE, "its diagonal is 0 for Parus_minor"),
         (APE * 3 - 2 * np.eye(6), "not positive definite among"),
         (APE.where(np.tri(6) > 0, 0), "not symmetric"),
-        (ladder(2000), "nest too deeply"),
         ("(" + "a:1," * 200_000 + "b:1);", "at most 200,000 tips"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else None,
@@ -135,6 +135,17 @@ def test_metafors_prediction_interval(case, more, tree):
 def test_a_bad_tree_is_named(tree, cause):
     with pytest.raises(mp.MetapriorError, match=cause):
         read_tips(tree)
+
+
+def test_a_tree_deeper_than_python_recurses_is_named():
+    # Importing PyTensor raises the limit, and such a tree is then read.
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(1000)
+    try:
+        with pytest.raises(mp.MetapriorError, match="nest too deeply"):
+            read_tips(ladder(2000))
+    finally:
+        sys.setrecursionlimit(limit)
 
 
 def test_a_file_past_the_limit_is_not_read(tmp_path):

@@ -32,7 +32,7 @@ def normalised(log_weights: Floats) -> Floats:
 
 def weighted_quantiles(values: Floats, weights: Floats, q: ArrayLike) -> Floats:
     """Each value stands at the middle of its weight. The weights sum to one."""
-    order = np.argsort(values, kind="stable")
+    order = np.argsort(values)
     return np.interp(
         np.asarray(q, dtype=float), np.cumsum(weights[order]) - weights[order] / 2, values[order]
     )
@@ -45,6 +45,8 @@ def evenly_chosen(weights: Floats, count: int) -> Integers:
 
 def read_only[T: np.ndarray](values: T) -> T:
     """A view that cannot be written to, for a frozen value to hold."""
+    if not values.flags.writeable:
+        return values
     view = values.view()
     view.flags.writeable = False
     return view

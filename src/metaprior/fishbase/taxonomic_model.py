@@ -1,7 +1,7 @@
 """One model over the taxonomy, its fit as kept between runs, and its priors for species."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from io import BytesIO
 from itertools import combinations_with_replacement
@@ -14,7 +14,7 @@ from scipy import special
 
 from metaprior import __version__
 from metaprior.common import files
-from metaprior.common.arrays import Floats
+from metaprior.common.arrays import Floats, read_only
 from metaprior.common.errors import MetapriorError
 from metaprior.fishbase.traits import RANKS
 from metaprior.inference.integration.given_nodes import on_given_nodes
@@ -153,11 +153,12 @@ def each_prior(priors: Priors, quantities: list[str], notes: list[tuple[str, ...
     blanks = frame.isna().sum(axis=1).tolist()
     patterns = {count: priors[blanks.index(count)] for count in set(blanks)}
     columns = [[(name, cell) for cell in frame[name].tolist()] for name in frame]
+    weights, means, sds = map(read_only, (mixtures.weights, mixtures.means, mixtures.sds))
     found = []
     for row, at in enumerate(zip(*columns, strict=True)):
         like = patterns[blanks[row]]
         distribution = Distribution.normals(
-            mixtures.weights, mixtures.means[row], mixtures.sds[row], LOG, like.distribution.tails
+            weights, means[row], sds[row], LOG, like.distribution.tails
         )
         found.append(
             Prior(
@@ -165,7 +166,7 @@ def each_prior(priors: Priors, quantities: list[str], notes: list[tuple[str, ...
                 link=like.link,
                 units=like.units,
                 quantity=quantities[row],
-                sources=replace(like.sources, at=at[: len(at) - blanks[row]]),
+                sources=like.sources.for_study(at[: len(at) - blanks[row]]),
                 notes=notes[row] + like.notes,
             )
         )

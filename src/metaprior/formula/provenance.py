@@ -33,7 +33,7 @@ class Provenance:
 
     def sources_at(self, at: tuple[tuple[str, Scalar], ...]) -> Sources:
         """A new study's. If its species has no studies, the saved tree gains that tip."""
-        sources = replace(self.sources, at=at)
+        sources = self.sources.for_study(at)
         if self.related is None or sources.tree is None:
             return sources
         ((column, species),) = self.related.factors.items()

@@ -50,6 +50,12 @@ class Sources:
     first_format: int = FORMAT_VERSION
     """The version of the saved format at the time when the prior was made."""
 
+    def for_study(self, at: tuple[tuple[str, Scalar], ...]) -> "Sources":
+        """`replace(self, at=at)`, in a sixth of the time: a table of priors needs it for each."""
+        copy = object.__new__(Sources)
+        vars(copy).update(vars(self), at=at)
+        return copy
+
     def origin(self, lead: str = " of") -> str:
         """' of herring-lm (revision 1), where sea=Baltic', or nothing."""
         where = f", where {described(self.where)}" if self.where else ""

@@ -46,6 +46,8 @@ def matching_columns(columns: Iterable[Hashable], name: str) -> list[Hashable]:
 
 
 def column_named(table: pd.DataFrame, name: str) -> pd.Series:
+    if table.columns.is_unique and name in table.columns:
+        return table[name]
     matches = matching_columns(table.columns, name)
     if not matches:
         raise MetapriorError(f"The table has no column {name!r}. {suggestion(name, table.columns)}")
