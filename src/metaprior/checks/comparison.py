@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from metaprior.checks.tied_rows import joined, sets_of
+from metaprior.checks.tied_rows import joined
 from metaprior.common.errors import MetapriorError
 from metaprior.formula.specification import Specification, as_table
 from metaprior.formula.specify import specify
 from metaprior.inference.methods import infer
 from metaprior.inference.posterior import Posterior
 from metaprior.prediction.fitted import BaseFit, BaseModel
-from metaprior.prediction.leave_out import ROUGH, leave_out, natural_scores, quickest
+from metaprior.prediction.leave_out import ROUGH, leave_out, natural_scores, quickest, sets_of
 from metaprior.tables.cell_checks import filled_levels
 
 type Contender = str | BaseModel | BaseFit

@@ -11,11 +11,10 @@ from scipy import special
 
 from metaprior.checks.candidates import LABELS, PRECISION
 from metaprior.checks.column_tests import ColumnTest
-from metaprior.checks.tied_rows import sets_of
 from metaprior.common.errors import counted, listed
 from metaprior.common.number_formats import figure
 from metaprior.formula.specification import Specification
-from metaprior.prediction.leave_out import HeldOut
+from metaprior.prediction.leave_out import HeldOut, sets_of
 
 COLUMN_LEVEL, PRECISION_LEVEL, OUTLIER_LEVEL, COVERAGE_LEVEL = 0.025, 0.015, 0.012, 0.005
 HINT_LEVEL = 0.05

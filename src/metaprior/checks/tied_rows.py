@@ -9,13 +9,7 @@ from scipy import sparse
 from metaprior.common.arrays import Integers
 from metaprior.formula.groups import crossed
 from metaprior.formula.specification import Specification
-from metaprior.prediction.leave_out import HeldOut
-
-
-def sets_of(spec: Specification) -> Integers:
-    """Each row's set. If one holds them all, nothing would be left, so each row is its own."""
-    codes = spec.independent_units
-    return codes if codes.any() else np.arange(spec.rows)
+from metaprior.prediction.leave_out import HeldOut, sets_of
 
 
 def by_set(spec: Specification, rows: HeldOut) -> HeldOut:

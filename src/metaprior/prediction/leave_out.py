@@ -132,10 +132,15 @@ def leave_out(posterior: Posterior, codes: Integers, nuts_refits: int = NUTS_REF
     return HeldOut(codes, log_density, below, at_most, median, prior, method)
 
 
+def sets_of(spec: Specification) -> Integers:
+    """Each row's set of tied errors. One set of all would leave nothing, so then each is alone."""
+    codes = spec.independent_units
+    return codes if codes.any() else np.arange(spec.rows)
+
+
 def leave_out_rows(posterior: Posterior, nuts_refits: int = NUTS_REFITS) -> HeldOut:
     """Each row, predicted without any row whose error it shares; unless they all share one."""
-    rows, codes = np.arange(posterior.spec.rows), posterior.spec.independent_units
-    codes = codes if codes.any() else rows
+    rows, codes = np.arange(posterior.spec.rows), sets_of(posterior.spec)
     held = leave_out(posterior, codes, nuts_refits)
     return replace(held, codes=rows, prior=held.prior[codes], method=held.method[codes])
 
